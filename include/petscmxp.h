@@ -1,0 +1,76 @@
+/* petsc-mxp: mixed-precision vectors, matrices and solvers for PETSc. A program needs this header only to call the functions below. */
+#pragma once
+
+#include <petscksp.h>
+#include <petscmxptypes.h>
+
+#define VECMXP     "mxp"
+#define VECMXPCUDA "mxpcuda"
+#define VECMXPHIP  "mxphip"
+
+#define MATMXPAIJ          "mxpaij"
+#define MATMXPAIJCUSPARSE  "mxpaijcusparse"
+#define MATMXPAIJHIPSPARSE "mxpaijhipsparse"
+
+PETSC_EXTERN const char *const MXPPrecisions[];
+
+/*S
+  MatMXPInfo - What the packed operator of a matrix holds, over all ranks
+
+  Fields:
++ type               - the plugin's type, or `NULL` if the matrix is not one of them; the other fields are then zero
+. precision          - of the values that solvers read
+. bytesPerEntry      - that a product with narrow vectors reads of the matrix, indices and padding included
+. exactBytesPerEntry - that a product with fp64 vectors reads
+. products           - formed by the plugin's kernels so far, in `MatMult()` and its kin or inside solvers
+- packs              - how often this rank has packed the values
+
+  Level: intermediate
+
+.seealso: `MatMXPGetInfo()`
+S*/
+typedef struct {
+  MatType      type;
+  MXPPrecision precision;
+  PetscReal    bytesPerEntry, exactBytesPerEntry;
+  PetscCount   products, packs;
+} MatMXPInfo;
+
+/*S
+  KSPMXPInfo - How the last solve ran
+
+  Fields:
++ fused            - whether the plugin's own loop ran; if not, PETSc's did, in fp64
+. vectors          - the precision of the solver's vectors at the end
+. matrix           - the precision of the operator at the end
+. narrowIterations - iterations on vectors narrower than fp64
+. replacements     - how often the residual was recomputed in fp64
+. escalations      - how often the solve moved to a wider precision
+- why              - the reason for the last choice of precision
+
+  Level: intermediate
+
+.seealso: `KSPMXPGetInfo()`
+S*/
+typedef struct {
+  PetscBool    fused;
+  MXPPrecision vectors, matrix;
+  PetscInt     narrowIterations, replacements, escalations;
+  const char  *why;
+} KSPMXPInfo;
+
+PETSC_EXTERN PetscErrorCode MXPInitializePackage(void);
+
+PETSC_EXTERN PetscErrorCode VecMXPGetType(Vec, VecType *);
+PETSC_EXTERN PetscErrorCode VecMXPSetPrecision(Vec, MXPPrecision);
+PETSC_EXTERN PetscErrorCode VecMXPGetPrecision(Vec, MXPPrecision *);
+
+PETSC_EXTERN PetscErrorCode MatMXPSetPrecision(Mat, MXPPrecision);
+PETSC_EXTERN PetscErrorCode MatMXPGetPrecision(Mat, MXPPrecision *);
+PETSC_EXTERN PetscErrorCode MatMXPSetExact(Mat, PetscBool);
+PETSC_EXTERN PetscErrorCode MatMXPGetExact(Mat, PetscBool *);
+PETSC_EXTERN PetscErrorCode MatMXPGetInfo(Mat, MatMXPInfo *);
+
+PETSC_EXTERN PetscErrorCode KSPMXPSetPrecision(KSP, MXPPrecision);
+PETSC_EXTERN PetscErrorCode KSPMXPGetPrecision(KSP, MXPPrecision *);
+PETSC_EXTERN PetscErrorCode KSPMXPGetInfo(KSP, KSPMXPInfo *);

@@ -1,0 +1,182 @@
+# make             build lib/libpetscmxp.so
+# make run         solve a problem with stock PETSc and with the plugin
+# make test        run the tests; search=WORD picks some, MATRICES=DIR adds real matrices
+# make bench       time the benchmark problems; BENCH_OPTIONS are passed on
+# make petsc-cuda  build a PETSc with CUDA, which make uses from then on
+# make lint        check format, clang-tidy and the Python scripts; make format mends the format
+# make info        show what was found
+
+include petsc-plugin.conf
+
+BUILD  ?= build
+LIBDIR ?= lib
+DEPS   := $(CURDIR)/.deps
+PYTHON ?= python3
+NVCC   ?= nvcc
+HIPCC  ?= hipcc
+
+LIBRARY := $(LIBDIR)/lib$(NAME).so
+RELEASE := $(DEPS)/petsc-$(PETSC_RELEASE)
+
+.PHONY: all programs run test bench petsc-cuda lint format tidy info clean FORCE
+.DELETE_ON_ERROR:
+.SECONDARY:
+all: $(LIBRARY)
+
+# ---- Which PETSc: the one named, the one from petsc-cuda, one that pkg-config knows, or else conda-forge's
+
+ifeq ($(PETSC_DIR),)
+  ifneq ($(wildcard $(RELEASE)/arch-cuda/lib/libpetsc.so),)
+    PETSC := $(RELEASE)/arch-cuda
+  else
+    PETSC := $(shell pkg-config --variable=prefix 'PETSc >= $(firstword $(PETSC_VERSIONS))' 2>/dev/null)
+  endif
+  PETSC := $(or $(PETSC),$(DEPS)/petsc)
+else
+  PETSC := $(PETSC_DIR)$(if $(wildcard $(PETSC_DIR)/$(PETSC_ARCH)/lib/petsc),$(addprefix /,$(PETSC_ARCH)))
+endif
+PETSC_VARIABLES := $(PETSC)/lib/petsc/conf/petscvariables
+
+ifneq ($(filter-out clean format petsc-cuda,$(or $(MAKECMDGOALS),all)),)
+  ifneq ($(PETSC_DIR),)
+    $(if $(wildcard $(PETSC_VARIABLES)),,$(error PETSC_DIR=$(PETSC_DIR) PETSC_ARCH=$(PETSC_ARCH) is not a built PETSc))
+  endif
+  include $(PETSC_VARIABLES)
+endif
+
+ifneq ($(PETSC_CC_INCLUDES),)
+  FOUND_VERSION := $(shell sed -n 's/^Version: \([0-9]*\.[0-9]*\).*/\1/p' $(PETSC)/lib/pkgconfig/PETSc.pc)
+  $(if $(filter $(FOUND_VERSION),$(PETSC_VERSIONS)),,$(error $(PETSC) is PETSc $(FOUND_VERSION), and the plugin builds against $(PETSC_VERSIONS)))
+endif
+
+# conda-forge's MPI wrapper is beside its PETSc, and would look for conda's own compiler.
+ifneq ($(wildcard $(PETSC)/conda-meta),)
+  CC := env PATH="$(PETSC)/bin:$$PATH" $(if $(wildcard $(PETSC)/bin/*-conda-*-cc),,MPICH_CC=cc OMPI_CC=cc) $(CC)
+endif
+
+$(DEPS)/petsc/lib/petsc/conf/petscvariables:
+	@echo "No PETSc found: getting conda-forge's, with MPI, into $(DEPS)/petsc"
+	$(PYTHON) -m pip install --quiet --upgrade --target $(DEPS)/python py-rattler
+	PYTHONPATH=$(DEPS)/python $(PYTHON) scripts/conda_install.py $(DEPS)/petsc $(PETSC_PACKAGES)
+
+$(RELEASE)/configure:
+	$(PYTHON) -m pip download --quiet --no-deps --no-binary petsc --dest $(DEPS) petsc==$(PETSC_RELEASE)
+	tar -xzf $(RELEASE).tar.gz -C $(DEPS)
+
+petsc-cuda: $(RELEASE)/configure
+	cd $(RELEASE) && env -u MAKEFLAGS PETSC_DIR=$(RELEASE) PETSC_ARCH=arch-cuda sh -c '$(PYTHON) ./configure \
+	  --with-cuda --with-cudac=$(NVCC) --with-cuda-arch=$(subst $() ,$(COMMA),$(CUDA_ARCHS)) --with-hipc=0 --with-cc=mpicc --with-cxx=mpicxx --with-fc=0 \
+	  --with-x=0 --with-debugging=0 COPTFLAGS=-O3 CXXOPTFLAGS=-O3 CUDAOPTFLAGS=-O3 $(PETSC_CONFIGURE) && make all'
+COMMA := ,
+
+# ---- The library
+
+ifeq ($(BACKENDS),auto)
+  GPUS := $(if $(shell command -v $(NVCC)),cuda) $(if $(shell command -v $(HIPCC)),hip)
+else
+  GPUS := $(filter-out none,$(BACKENDS))
+  $(if $(filter-out cuda hip,$(GPUS)),$(error BACKENDS is "$(BACKENDS)", and must be auto, none, or any of cuda and hip))
+endif
+
+WARNINGS   := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+DEFINES    := -DMXP_VERSION='"$(VERSION)"' $(if $(filter cuda,$(GPUS)),-DMXP_HAVE_CUDA) $(if $(filter hip,$(GPUS)),-DMXP_HAVE_HIP)
+INCLUDES   := -Iinclude $(patsubst -I%,-isystem %,$(PETSC_CC_INCLUDES))
+COMPILE    := $(CC) $(CC_FLAGS) $(WARNINGS) $(DEFINES) $(INCLUDES) $(CFLAGS)
+PETSC_LINK := -Wl,-rpath,$(PETSC)/lib -L$(PETSC)/lib -Wl,--allow-shlib-undefined -lpetsc -lm
+
+COMPILE_cuda := $(NVCC) -std=c++17 -O3 -Iinclude -Xcompiler -fPIC,-fvisibility=hidden,-Wall $(if $(WERROR),-Werror all-warnings) \
+  $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) $(NVCCFLAGS)
+COMPILE_hip  := $(HIPCC) -std=c++17 -O3 -Iinclude -fPIC -fvisibility=hidden $(WARNINGS) $(addprefix --offload-arch=,$(HIP_ARCHS)) $(HIPCCFLAGS) -x hip
+TOOLKIT       = $(dir $(realpath $(shell command -v $(1))))..
+LINK_cuda     = $(addprefix -L$(call TOOLKIT,$(NVCC))/,lib64 lib) -lcudart_static -ldl -lrt -lpthread -lstdc++
+LINK_hip      = -L$(call TOOLKIT,$(HIPCC))/lib -Wl,-rpath,$(call TOOLKIT,$(HIPCC))/lib -lamdhip64 -lstdc++
+
+ISA_portable :=
+ISA_avx2     := -mavx2 -mfma -mf16c
+ISA_avx512   := $(ISA_avx2) -mavx512f -mavx512vl -mavx512bw -mavx512dq
+ISAS         := portable $(if $(filter x86_64,$(shell uname -m)),avx2 avx512)
+
+SOURCES := $(wildcard src/*/*.c) src/backend/host/runtime.c
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(ISAS:%=$(BUILD)/kernels/host-%.o) $(GPUS:%=$(BUILD)/kernels/gpu-%.o)
+
+# A settings file changes only when its text does, so another PETSc or other flags rebuild what depends on them.
+SETTINGS_c    = $(COMPILE) $(shell cksum $(PETSC)/include/petscconf.h $(PETSC)/lib/pkgconfig/PETSc.pc)
+SETTINGS_cuda = $(COMPILE_cuda)
+SETTINGS_hip  = $(COMPILE_hip)
+$(BUILD)/%.settings: FORCE | $(BUILD)
+	$(file > $@.new,$(SETTINGS_$*))
+	@cmp -s $@.new $@ || cp $@.new $@
+$(BUILD):
+	@mkdir -p $@
+
+quiet = $(if $(V),,@echo '  $(1) $@' &&) mkdir -p $(@D) &&
+
+$(BUILD)/%.o: %.c $(BUILD)/c.settings
+	$(call quiet,CC) $(COMPILE) -MMD -MP -c $< -o $@
+
+$(ISAS:%=$(BUILD)/kernels/host-%.o): $(BUILD)/kernels/host-%.o: src/backend/host/kernels.c $(BUILD)/c.settings
+	$(call quiet,CC) $(COMPILE) -O3 $(ISA_$*) -DMXP_HOST_TABLE=MxpHostKernels_$* -MMD -MP -c $< -o $@
+
+$(BUILD)/kernels/gpu-cuda.o $(BUILD)/kernels/gpu-hip.o: $(BUILD)/kernels/gpu-%.o: src/backend/gpu/kernels.cu $(wildcard include/*types.h src/backend/*.h src/backend/*/*.h) $(BUILD)/%.settings
+	$(call quiet,GPU) $(COMPILE_$*) -c $< -o $@
+
+$(LIBRARY): $(OBJECTS)
+	$(call quiet,LD) $(CC) -shared -Wl,-soname,$(@F) $^ -o $@ $(PETSC_LINK) $(foreach gpu,$(GPUS),$(LINK_$(gpu))) $(LDFLAGS)
+
+# ---- Programs
+
+TESTS     := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
+TUTORIALS := $(BUILD)/tutorials/ex2 $(BUILD)/tutorials/ex45
+BENCH     := $(BUILD)/benchmarks/bench
+EXAMPLES  := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
+PLUGIN    := -L$(LIBDIR) -Wl,-rpath,$(abspath $(LIBDIR)) -l$(NAME)
+
+programs: $(LIBRARY) $(TESTS) $(TUTORIALS) $(BENCH) $(EXAMPLES)
+
+$(TESTS) $(BENCH): %: %.o $(BUILD)/benchmarks/problems.o $(LIBRARY)
+	$(call quiet,LD) $(CC) $(filter %.o,$^) -o $@ $(PLUGIN) $(PETSC_LINK) $(LDFLAGS)
+$(TESTS): $(BUILD)/tests/support.o
+
+# Examples and tutorials are plain PETSc programs, not linked to the plugin.
+$(EXAMPLES): %: %.o
+	$(call quiet,LD) $(CC) $^ -o $@ $(PETSC_LINK) $(LDFLAGS)
+
+$(TUTORIALS): $(BUILD)/tutorials/%: $(BUILD)/c.settings | $(RELEASE)/configure
+	$(call quiet,CC) $(CC) $(CC_FLAGS) $(INCLUDES) $(RELEASE)/src/ksp/ksp/tutorials/$*.c -o $@ $(PETSC_LINK) $(LDFLAGS)
+
+run: $(BENCH)
+	$(BENCH) -problems diffusion7 -scale 0.125 -repeats 1 $(BENCH_OPTIONS)
+
+bench: $(BENCH)
+	$(BENCH) $(BENCH_OPTIONS)
+
+test: programs
+	$(PYTHON) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
+
+# ---- Upkeep
+
+CODE := $(wildcard include/*.h src/*/*.[ch] src/backend/*/*.[ch] src/backend/*/*.cu tests/*.[ch] benchmarks/*.[ch] examples/*.c)
+
+format:
+	clang-format -i $(CODE)
+	ruff format scripts tests
+
+tidy: $(patsubst %,%.tidy,$(filter %.c,$(CODE)))
+%.c.tidy:
+	clang-tidy --quiet $*.c -- $(DEFINES) -DMXP_HOST_TABLE=MxpHostKernels_portable $(INCLUDES) $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(CC) -show)))
+
+lint: tidy
+	clang-format --dry-run --Werror $(CODE)
+	ruff format --check scripts tests
+	ruff check scripts tests
+	mypy --strict scripts
+
+info:
+	@echo 'PETSc:        $(FOUND_VERSION) in $(PETSC)'
+	@echo 'GPU backends: $(or $(strip $(GPUS)),none)'
+	@echo 'Library:      $(abspath $(LIBRARY))'
+
+clean:
+	rm -rf $(BUILD) $(LIBRARY)
+
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)

@@ -1,0 +1,63 @@
+/* The table of everything that a backend does. Nothing here or below includes a PETSc header. */
+#pragma once
+
+#include "kernels/cg.h"
+#include "kernels/indices.h"
+#include "kernels/product.h"
+#include "kernels/values.h"
+#include "kernels/vector.h"
+
+/* Kernels that call MxpNameItem() once for each of count items */
+#define MXP_ITEM_KERNELS(X) X(FindDiagonals) X(FindRuns) X(PackIndices) X(MarkPresent) X(PackValues) X(Gather)
+
+/* Kernels that stream through vectors: name, number of sums, whether a maximum follows them */
+#define MXP_STREAM_KERNELS(X) X(Combine, 0, 0) X(Pointwise, 0, 0) X(Measure, 3, 1) X(CGDirection, 0, 0) X(CGUpdate, 3, 0) X(CGComponent, 1, 0) X(CGAdvance, 0, 0) X(CGReplace, 2, 0)
+
+/* Work is done in the order in which it is queued. Only wait() says that it has been. */
+typedef struct {
+  void *stream;     /* the caller may change it between calls */
+  int   height;     /* rows in a slice */
+  int   processors;
+  void *scratch;    /* for reductions */
+} MxpQueue;
+
+/* Functions return 0 or a code for describe(). */
+typedef struct {
+  int (*count)(int *devices);
+  int (*open)(MxpQueue *queue, int device);
+  int (*close)(MxpQueue *queue);
+  const char *(*describe)(int code);
+  int (*allocate)(void **data, size_t bytes, bool pinned); /* pinned: host memory that kernels and copies can use directly */
+  int (*release)(void *data, bool pinned);
+  int (*copy)(const MxpQueue *queue, void *to, const void *from, size_t bytes); /* in any direction; host memory that is not pinned may be reused on return */
+  int (*zero)(const MxpQueue *queue, void *data, size_t bytes);
+  int (*wait)(const MxpQueue *queue);
+} MxpRuntime;
+
+typedef struct {
+#define MXP_DECLARE_ITEM(Name)              int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args, int64_t count);
+#define MXP_DECLARE_STREAM(Name, sums, max) int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args);
+  MXP_ITEM_KERNELS(MXP_DECLARE_ITEM)
+  MXP_STREAM_KERNELS(MXP_DECLARE_STREAM)
+  int (*Product)(const MxpQueue *queue, const MxpProductArgs *args);
+} MxpKernels;
+
+/* A backend defines a function of each kernel's name, and then its table with this. */
+#define MXP_LIST_ITEM(Name)              Name,
+#define MXP_LIST_STREAM(Name, sums, max) Name,
+#define MXP_KERNEL_TABLE                 {MXP_ITEM_KERNELS(MXP_LIST_ITEM) MXP_STREAM_KERNELS(MXP_LIST_STREAM) Product}
+
+typedef struct {
+  MxpRuntime runtime;
+  MxpKernels kernels;
+} MxpBackend;
+
+#if defined(__cplusplus)
+extern "C" {
+#endif
+void MxpBackendHost(MxpBackend *backend);
+void MxpBackendCUDA(MxpBackend *backend);
+void MxpBackendHIP(MxpBackend *backend);
+#if defined(__cplusplus)
+}
+#endif

@@ -1,0 +1,65 @@
+/* The host backend: plain memory, and the widest kernels that the processor can run. */
+#include <stdlib.h>
+#include "../backend.h"
+
+extern const MxpKernels MxpHostKernels_portable, MxpHostKernels_avx2, MxpHostKernels_avx512;
+
+static int Count(int *devices)
+{
+  *devices = 1;
+  return 0;
+}
+
+static int Open(MxpQueue *queue, int device)
+{
+  *queue = (MxpQueue){.height = 32, .processors = 1};
+  return 0;
+}
+
+static int Close(MxpQueue *queue)
+{
+  return 0;
+}
+
+static const char *Describe(int code)
+{
+  return strerror(code);
+}
+
+static int Allocate(void **data, size_t bytes, bool pinned)
+{
+  return posix_memalign(data, 64, bytes);
+}
+
+static int Release(void *data, bool pinned)
+{
+  free(data);
+  return 0;
+}
+
+static int Copy(const MxpQueue *queue, void *to, const void *from, size_t bytes)
+{
+  memcpy(to, from, bytes);
+  return 0;
+}
+
+static int Zero(const MxpQueue *queue, void *data, size_t bytes)
+{
+  memset(data, 0, bytes);
+  return 0;
+}
+
+static int Wait(const MxpQueue *queue)
+{
+  return 0;
+}
+
+void MxpBackendHost(MxpBackend *backend)
+{
+  backend->runtime = (MxpRuntime){Count, Open, Close, Describe, Allocate, Release, Copy, Zero, Wait};
+  backend->kernels = MxpHostKernels_portable;
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) backend->kernels = MxpHostKernels_avx2;
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) backend->kernels = MxpHostKernels_avx512;
+#endif
+}

@@ -1,0 +1,166 @@
+/* Kernels that find the form of each slice and pack its column indices. */
+#pragma once
+
+#include "../packed.h"
+
+typedef struct {
+  MxpPacked      matrix;
+  MxpPattern     pattern;
+  const int64_t *room;    /* by slice, and one more: where its offsets go. No room: diagonals would not pay. */
+  int32_t       *offsets; /* ascending */
+  bool           mirror;  /* prefer plain diagonals, which can be mirrored, to those of blocks */
+} MxpFindDiagonalsArgs;
+
+/* Merges the offsets of a slice's rows. Returns their number, or 0 if they do not fit or would reach outside the matrix. */
+MXP_INLINE int MxpMergeOffsets(const MxpFindDiagonalsArgs *a, int32_t slice, int block)
+{
+  const int     height = MXP_HEIGHT(&a->matrix), room = (int)(a->room[slice + 1] - a->room[slice]);
+  const int32_t first   = slice * height;
+  int32_t      *offsets = a->offsets + a->room[slice];
+  int           width   = 0;
+
+  for (int32_t row = first; row < first + height; row++) {
+    const int64_t end    = MxpIndex(&a->pattern, a->pattern.start, row + 1);
+    const int32_t anchor = MxpAnchor(row, block);
+    int           k      = 0;
+
+    for (int64_t e = MxpIndex(&a->pattern, a->pattern.start, row); e < end; e++, k++) {
+      const int32_t offset = (int32_t)MxpIndex(&a->pattern, a->pattern.column, e) - anchor;
+
+      while (k < width && offsets[k] < offset) k++;
+      if (k < width && offsets[k] == offset) continue;
+      /* Columns that repeat or descend within a row cannot be matched to diagonals. */
+      if (width == room || (k && offsets[k - 1] >= offset)) return 0;
+      for (int j = width++; j > k; j--) offsets[j] = offsets[j - 1];
+      offsets[k] = offset;
+    }
+  }
+  if (!width || MxpAnchor(first, block) + offsets[0] < 0) return 0;
+  return (int64_t)MxpAnchor(first + height - 1, block) + offsets[width - 1] < a->matrix.columns ? width : 0;
+}
+
+/* For each slice: sets its form to diagonals, with width and block, if it has that shape. */
+MXP_INLINE void MxpFindDiagonalsItem(const MxpFindDiagonalsArgs *a, int64_t slice)
+{
+  MxpSlice s = {0, 0, 0, 0, 1, MXP_FORM_COLUMNS, 0};
+
+  if (a->room[slice + 1] > a->room[slice]) {
+    if (a->mirror || a->matrix.block == 1) s.width = (uint16_t)MxpMergeOffsets(a, (int32_t)slice, 1);
+    if (!s.width && a->matrix.block > 1) {
+      s.width = (uint16_t)MxpMergeOffsets(a, (int32_t)slice, a->matrix.block);
+      if (s.width) s.block = (uint8_t)a->matrix.block;
+    }
+    if (s.width) s.form = MXP_FORM_DIAGONALS;
+  }
+  a->matrix.slice[slice] = s;
+}
+
+typedef struct {
+  MxpPacked  matrix;
+  MxpPattern pattern;
+} MxpFindRunsArgs, MxpPackIndicesArgs, MxpMarkPresentArgs;
+
+MXP_INLINE bool MxpHasRuns(const MxpFindRunsArgs *a, int32_t slice, int block)
+{
+  for (int lane = 0; lane < MXP_HEIGHT(&a->matrix); lane++) {
+    const MxpSpan span = MxpSpanOf(&a->matrix, &a->pattern, slice, lane);
+
+    if (span.count % block) return false;
+    for (int k = 0; k < span.count; k += block) {
+      for (int j = 1; j < block; j++) {
+        if (MxpSpanColumn(&a->pattern, span, k + j) != MxpSpanColumn(&a->pattern, span, k) + j) return false;
+      }
+    }
+  }
+  return true;
+}
+
+/* The smallest first column of a run that is at least bound, or INT32_MAX */
+MXP_INLINE int32_t MxpNextColumn(const MxpFindRunsArgs *a, int32_t slice, int block, int64_t bound)
+{
+  int32_t next = INT32_MAX;
+
+  for (int lane = 0; lane < MXP_HEIGHT(&a->matrix); lane++) {
+    const MxpSpan span = MxpSpanOf(&a->matrix, &a->pattern, slice, lane);
+
+    for (int k = 0; k < span.count; k += block) {
+      const int32_t column = MxpSpanColumn(&a->pattern, span, k);
+
+      if (column >= bound && column < next) next = column;
+    }
+  }
+  return next;
+}
+
+/* For each slice that is not diagonals: finds its runs, and windows that cover them if there are any. */
+MXP_INLINE void MxpFindRunsItem(const MxpFindRunsArgs *a, int64_t slice)
+{
+  MxpSlice *s     = &a->matrix.slice[slice];
+  int64_t   bound = 0;
+
+  if (s->form == MXP_FORM_DIAGONALS || !s->width) return;
+  if (a->matrix.block > 1 && MxpHasRuns(a, (int32_t)slice, a->matrix.block)) s->block = (uint8_t)a->matrix.block;
+  for (int w = 0; w < MXP_WINDOWS; w++) a->matrix.windows[slice].base[w] = INT32_MAX - (w << MXP_WINDOW_BITS);
+  for (int w = 0; w <= MXP_WINDOWS; w++) {
+    const int32_t next = MxpNextColumn(a, (int32_t)slice, s->block, bound);
+
+    if (next == INT32_MAX) break;
+    if (w == MXP_WINDOWS) return;
+    a->matrix.windows[slice].base[w] = next - (w << MXP_WINDOW_BITS);
+    bound                            = (int64_t)next + (1 << MXP_WINDOW_BITS);
+  }
+  s->form = MXP_FORM_WINDOWS;
+}
+
+/* For each slot of an indexed slice: writes its indices. Padding gets index 0, which is a valid column in both forms. */
+MXP_INLINE void MxpPackIndicesItem(const MxpPackIndicesArgs *a, int64_t slot)
+{
+  const MxpPacked *m      = &a->matrix;
+  const int        height = MXP_HEIGHT(m), lane = (int)(slot % height);
+  const int32_t    slice = (int32_t)(slot / height);
+  const MxpSlice   s     = m->slice[slice];
+
+  if (s.form == MXP_FORM_DIAGONALS) return;
+  const MxpSpan span    = MxpSpanOf(m, &a->pattern, slice, lane);
+  uint16_t     *indices = m->indices + (int64_t)s.index * height;
+  for (int k = 0, at = lane; k < s.width; k += s.block, at += height) {
+    const int32_t column = k < span.count ? MxpSpanColumn(&a->pattern, span, k) : 0;
+
+    if (s.form == MXP_FORM_COLUMNS) ((int32_t *)indices)[at] = column;
+    else if (k >= span.count) indices[at] = 0;
+    else {
+      const int32_t *base = m->windows[slice].base;
+      int            w    = MXP_WINDOWS - 1;
+
+      while (column < base[w] + (w << MXP_WINDOW_BITS)) w--;
+      indices[at] = (uint16_t)(column - base[w]);
+    }
+  }
+}
+
+/* For each slice of diagonals: records where its rows have entries, so that new values can be packed without the columns. */
+MXP_INLINE void MxpMarkPresentItem(const MxpMarkPresentArgs *a, int64_t slice)
+{
+  const MxpPacked *m    = &a->matrix;
+  const MxpSlice   s    = m->slice[slice];
+  uint64_t         full = 0;
+
+  if (s.form != MXP_FORM_DIAGONALS) return;
+  uint64_t *present = m->present + s.tail;
+  for (int k = 0; k < s.width; k++) present[k] = 0;
+  for (int lane = 0; lane < MXP_HEIGHT(m); lane++) {
+    const MxpSpan span = MxpSpanOf(m, &a->pattern, (int32_t)slice, lane);
+
+    if (span.count == s.width) {
+      full |= (uint64_t)1 << lane;
+      continue;
+    }
+    for (int e = 0, k = 0; e < span.count; e++) {
+      const int32_t offset = MxpSpanColumn(&a->pattern, span, e) - MxpAnchor(span.row, s.block);
+
+      while (m->diagonals[s.index + k].offset != offset) k++;
+      present[k] |= (uint64_t)1 << lane;
+    }
+  }
+  for (int k = 0; k < s.width; k++) present[k] |= full;
+}

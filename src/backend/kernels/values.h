@@ -1,0 +1,117 @@
+/* The kernel that rounds CSR values into a packed matrix. */
+#pragma once
+
+#include "../packed.h"
+
+/* Threads only ever set these to 1, so their order does not matter. */
+typedef struct {
+  int rounded;    /* some head differs from its value */
+  int outOfRange; /* some row overflowed, or lost more to underflow than rounding explains */
+  int longTail;   /* some remainder does not fit in 32 bits */
+  int asymmetric; /* some value does not match the head that it mirrors */
+} MxpFindings;
+
+typedef struct {
+  MxpPacked     matrix;
+  MxpPattern    pattern;    /* the columns are not read */
+  const double *values;     /* CSR entry e is values[e - firstEntry] */
+  int64_t       firstEntry;
+  int64_t       firstSlot;
+  bool          heads, tails; /* mirrored heads must be written by an earlier launch than the tails that build on them */
+  bool          square;       /* column i and row i are the same unknown */
+  double       *diagonal;     /* optional, by place in the result: |a_ii|. A square matrix writes it, any other reads it. */
+  MxpFindings  *findings;
+} MxpPackValuesArgs;
+
+/* What rounding did to one row, in units of the heads */
+typedef struct {
+  double size, loss;              /* sums of magnitudes of the values, and of their errors */
+  double sumError;                /* over the columns of the row's own component */
+  double diagonal, diagonalError; /* of the diagonal entry */
+} MxpRowErrors;
+
+MXP_INLINE void MxpPackTail(const MxpPackValuesArgs *a, int64_t at, double value, double scaled, double head)
+{
+  const MxpPacked *m = &a->matrix;
+
+  if (m->tailKind == MXP_TAIL_DOUBLE) ((double *)m->tails)[at] = value;
+  else if (m->tailKind == MXP_TAIL_REMAINDER) {
+    const int32_t remainder = scaled == head ? 0 : (int32_t)(MxpDoubleBits(scaled) - MxpDoubleBits(head));
+
+    ((int32_t *)m->tails)[at] = remainder;
+    if (MxpJoin(head, remainder) * m->scale != value) a->findings->longTail = 1;
+  }
+}
+
+/*
+  Keeping the row sum keeps the smooth modes of a diffusion operator, which decide its conditioning. Where that would
+  change the diagonal by more than a few roundings, as in a badly scaled matrix, only the diagonal's own error is mended.
+*/
+MXP_INLINE void MxpPackCorrection(const MxpPackValuesArgs *a, int64_t slot, int32_t row, MxpRowErrors errors)
+{
+  const MxpPacked *m = &a->matrix;
+
+  if (row >= 0 && a->diagonal) {
+    const int32_t place = m->target ? m->target[row] : row;
+
+    if (a->square) a->diagonal[place] = errors.diagonal * m->scale;
+    else errors.diagonal = a->diagonal[place] / m->scale;
+  }
+  if (!m->correction) return;
+  const bool benign = fabs(errors.sumError) <= 4 * MxpRoundoff(m->precision) * errors.diagonal;
+  MxpStore(m->correction, MxpCorrectionPrecision(m->precision), slot, benign ? errors.sumError : errors.diagonalError);
+}
+
+MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
+{
+  const MxpPacked *m      = &a->matrix;
+  const int64_t    slot   = a->firstSlot + item;
+  const int        height = MXP_HEIGHT(m), lane = (int)(slot % height);
+  const int32_t    slice     = (int32_t)(slot / height);
+  const MxpSlice   s         = m->slice[slice];
+  const MxpSpan    span      = MxpSpanOf(m, &a->pattern, slice, lane);
+  const bool       diagonals = s.form == MXP_FORM_DIAGONALS;
+  const double     inverse   = 1 / m->scale;
+  MxpWindows       windows   = {{0, 0, 0, 0}};
+  MxpRowErrors     errors    = {0, 0, 0, 0, 0};
+  double           mismatch  = 0;
+  bool             rounded   = false;
+
+  if (s.form == MXP_FORM_WINDOWS) windows = m->windows[slice];
+  for (int k = 0, e = 0; k < s.width; k++) {
+    MxpDiagonal d = {0, 0, k * height, k * height};
+
+    if (diagonals) d = m->diagonals[s.index + k];
+    const bool    present = diagonals ? span.count == s.width || (m->present[s.tail + k] >> lane & 1) : k < span.count;
+    const double  value   = present ? a->values[span.start + (int64_t)e++ * span.stride - a->firstEntry] : 0;
+    const double  scaled  = value * inverse, nearest = MxpRound(scaled, m->precision);
+    const int64_t at      = (int64_t)s.head * height + MxpHeadPlace(d, lane);
+
+    if (a->heads && d.first >= 0) MxpStore(m->heads, m->precision, at, nearest);
+    if (!a->tails) continue;
+
+    const double head = d.first < 0 && m->heads ? MxpLoad(m->heads, m->precision, at) : nearest;
+    MxpPackTail(a, ((int64_t)s.tail + k) * height + lane, value, scaled, head);
+    rounded |= head * m->scale != value;
+    errors.size += fabs(scaled);
+    errors.loss += fabs(scaled - nearest);
+    mismatch += fabs(scaled - head) - fabs(scaled - nearest);
+    if (!a->square) errors.sumError += scaled - head;
+    else if (span.row >= 0 && (present || diagonals)) {
+      const int     run    = MxpRunOf(k, s.block);
+      const int32_t column = diagonals ? MxpAnchor(span.row, s.block) + d.offset : MxpRunColumn(m->indices + (int64_t)s.index * height, (MxpForm)s.form, windows, run * height + lane) + k - run * s.block;
+
+      if (m->block == 1 || (column - span.row) % m->block == 0) errors.sumError += scaled - head;
+      if (column == span.row) {
+        errors.diagonal      = fabs(scaled);
+        errors.diagonalError = scaled - head;
+      }
+    }
+  }
+  if (!a->tails || m->precision == MXP_PRECISION_DOUBLE) return;
+  if (rounded) a->findings->rounded = 1;
+  if (!(errors.loss <= 2 * MxpRoundoff(m->precision) * errors.size)) a->findings->outOfRange = 1;
+  /* Assembly leaves a_ij and a_ji a few units of the last place apart, which may put them on two sides of a tie. */
+  else if (mismatch > 0x1p-40 * errors.size) a->findings->asymmetric = 1;
+  if (slice < m->slices) MxpPackCorrection(a, slot, span.row, errors);
+}

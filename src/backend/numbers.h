@@ -1,0 +1,124 @@
+/* The number formats: rounding, encoding, and loads and stores that convert to and from double. */
+#pragma once
+
+#include <petscmxptypes.h>
+#include "portable.h"
+
+typedef struct {
+  void        *data;
+  MXPPrecision precision;
+} MxpArray;
+
+MXP_INLINE size_t MxpBytes(MXPPrecision precision)
+{
+  return precision == MXP_PRECISION_DOUBLE ? 8 : precision == MXP_PRECISION_SINGLE ? 4 : 2;
+}
+
+/* The largest relative error of rounding a number that is within the format's normal range */
+MXP_INLINE double MxpRoundoff(MXPPrecision precision)
+{
+  return precision == MXP_PRECISION_DOUBLE ? 0x1p-53 : precision == MXP_PRECISION_SINGLE ? 0x1p-24 : precision == MXP_PRECISION_HALF ? 0x1p-11 : 0x1p-8;
+}
+
+#define MXP_DEFINE_CAST(name, To, From) \
+  MXP_INLINE To name(From from) \
+  { \
+    To to; \
+    __builtin_memcpy(&to, &from, sizeof(to)); \
+    return to; \
+  }
+MXP_DEFINE_CAST(MxpDoubleBits, uint64_t, double)
+MXP_DEFINE_CAST(MxpBitsDouble, double, uint64_t)
+MXP_DEFINE_CAST(MxpFloatBits, uint32_t, float)
+MXP_DEFINE_CAST(MxpBitsFloat, float, uint32_t)
+
+/* Rounds to nearest even in one step. Going through float to 16 bits would round twice. */
+MXP_INLINE double MxpRound(double value, MXPPrecision precision)
+{
+  if (precision == MXP_PRECISION_DOUBLE) return value;
+  if (precision == MXP_PRECISION_SINGLE) return (float)value;
+
+  const bool   half    = precision == MXP_PRECISION_HALF;
+  const double largest = half ? 65504.0 : 0x1.fep127;
+  const double size    = fabs(value);
+  if (!(size < 2 * largest)) return value * INFINITY;
+
+  /* Adding a number whose last place is the format's last place makes the hardware do the rounding. */
+  const double binade  = fmax(MxpBitsDouble(MxpDoubleBits(size) & 0x7ff0000000000000), half ? 0x1p-14 : 0x1p-126);
+  const double shifter = binade * (0x1p53 * MxpRoundoff(precision));
+  const double rounded = (size + shifter) - shifter;
+  return copysign(rounded > largest ? (double)INFINITY : rounded, value);
+}
+
+MXP_INLINE uint16_t MxpEncode16(double value, MXPPrecision precision)
+{
+  const float rounded = (float)MxpRound(value, precision);
+  if (precision == MXP_PRECISION_BFLOAT16) return (uint16_t)(MxpFloatBits(rounded) >> 16);
+
+  const uint32_t sign = MxpFloatBits(rounded) >> 16 & 0x8000;
+  return (uint16_t)(sign | (MxpFloatBits(fabsf(rounded) * 0x1p-112f) >> 13 & 0x7fff));
+}
+
+MXP_INLINE float MxpDecode16(uint16_t bits, MXPPrecision precision)
+{
+  if (precision == MXP_PRECISION_BFLOAT16) return MxpBitsFloat((uint32_t)bits << 16);
+#if MXP_GPU
+  return __half2float(__ushort_as_half(bits));
+#else
+  const uint32_t size = (uint32_t)(bits & 0x7fff) << 13, special = size >= 0x0f800000 ? 0x70000000 : 0;
+  return MxpBitsFloat((uint32_t)(bits & 0x8000) << 16 | size | special) * 0x1p112f;
+#endif
+}
+
+/* For data that the running kernel may also write */
+MXP_INLINE double MxpLoad(const void *data, MXPPrecision precision, int64_t i)
+{
+  if (precision == MXP_PRECISION_DOUBLE) return ((const double *)data)[i];
+  if (precision == MXP_PRECISION_SINGLE) return ((const float *)data)[i];
+  return MxpDecode16(((const uint16_t *)data)[i], precision);
+}
+
+/* For data that stays constant while the kernel runs */
+MXP_INLINE double MxpRead(const void *data, MXPPrecision precision, int64_t i)
+{
+  if (precision == MXP_PRECISION_DOUBLE) return MXP_READ((const double *)data + i);
+  if (precision == MXP_PRECISION_SINGLE) return MXP_READ((const float *)data + i);
+  return MxpDecode16(MXP_READ((const uint16_t *)data + i), precision);
+}
+
+MXP_INLINE void MxpStore(void *data, MXPPrecision precision, int64_t i, double value)
+{
+  if (precision == MXP_PRECISION_DOUBLE) ((double *)data)[i] = value;
+  else if (precision == MXP_PRECISION_SINGLE) ((float *)data)[i] = (float)value;
+  else ((uint16_t *)data)[i] = MxpEncode16(value, precision);
+}
+
+/* The elements of a vector that one call of a kernel body handles. Those from count on do not exist, and load as zero. */
+typedef struct {
+  int64_t first;
+  int     count;
+} MxpGroup;
+
+/* Vectors are double or single. */
+MXP_INLINE void MxpLoadGroup(const void *data, MXPPrecision precision, MxpGroup g, double values[MXP_GROUP])
+{
+  if (precision == MXP_PRECISION_DOUBLE) {
+    MXP_FOR_GROUP(l) values[l] = l < g.count ? MxpLoad(data, MXP_PRECISION_DOUBLE, g.first + (int64_t)l * MXP_STRIDE) : 0;
+  } else {
+    MXP_FOR_GROUP(l) values[l] = l < g.count ? MxpLoad(data, MXP_PRECISION_SINGLE, g.first + (int64_t)l * MXP_STRIDE) : 0;
+  }
+}
+
+MXP_INLINE void MxpStoreGroup(void *data, MXPPrecision precision, MxpGroup g, const double values[MXP_GROUP])
+{
+  if (precision == MXP_PRECISION_DOUBLE) {
+    MXP_FOR_GROUP(l) if (l < g.count) MxpStore(data, MXP_PRECISION_DOUBLE, g.first + (int64_t)l * MXP_STRIDE, values[l]);
+  } else {
+    MXP_FOR_GROUP(l) if (l < g.count) MxpStore(data, MXP_PRECISION_SINGLE, g.first + (int64_t)l * MXP_STRIDE, values[l]);
+  }
+}
+
+MXP_INLINE void MxpAddProducts(double sum[MXP_LANES], const double x[MXP_GROUP], const double y[MXP_GROUP])
+{
+  MXP_FOR_GROUP(l) sum[l % MXP_LANES] += x[l] * y[l];
+}

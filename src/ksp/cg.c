@@ -1,0 +1,279 @@
+/*
+  Conjugate gradients on narrow vectors, with the answer of fp64.
+
+  The solution is summed in fp64. Each time the residual of the recurrence has fallen far enough, it is replaced by
+  b - Ax from the exact matrix, and the iteration goes on with its direction (reliable updates). A large gap between the
+  two, growth or a breakdown moves the solve to a wider precision. Convergence is only accepted on a recomputed residual.
+*/
+#include "cg.h"
+
+/* As ratios of squared norms */
+#define DROP         (getenv("T_DROP") ? atof(getenv("T_DROP")) : 1e-2) /* replace the residual when it has fallen this far */
+#define RESTART_GAP  (getenv("T_RESTART") ? atof(getenv("T_RESTART")) : 0.25) /* with a gap this large, the direction no longer fits the residual */
+#define WIDEN_GAP    (getenv("T_WIDEN") ? atof(getenv("T_WIDEN")) : 0.25) /* with one this large, the precision is too narrow */
+#define GROWTH       1e12 /* from the last true residual: more means that the rounded operator is indefinite */
+#define PROGRESS     0.5  /* of the true residual, to show that it is still above what fp64 can attain */
+#define NO_PROGRESS  25e-4 /* of the recurrence, with none of the true residual, to show that it is not */
+
+#define LONGEST_LEG 500 /* steps between looks at the true residual */
+
+typedef struct {
+  KSP         ksp;
+  MxpCG      *cg;
+  PetscBool   watched;      /* callbacks may look at the solution after each step */
+  double      unit;         /* of the norm that is tested */
+  MxpCGRecord before, last; /* of the two latest steps */
+  PetscBool   isTrue;       /* last is of a recomputed residual */
+  int         next, queued; /* in cg->record + 2 */
+  PetscInt    leg;          /* steps since the residual was recomputed */
+  double      trueMeasure;  /* and what it was then */
+
+  /* In fp64, once the recurrence has met the tolerance and the true residual has not */
+  KSPConvergedReason claim;
+  double             best, promised;
+} Solve;
+
+static PetscBool IsNarrow(const Solve *s)
+{
+  return (PetscBool)(s->cg->precision != MXP_PRECISION_DOUBLE);
+}
+
+static double Measure(const Solve *s, const MxpCGRecord *record)
+{
+  return MxpCGMeasure(record, s->cg->limits.norm);
+}
+
+static PetscReal Norm(const Solve *s)
+{
+  return s->ksp->normtype == KSP_NORM_NONE ? 0 : sqrt(Measure(s, &s->last)) * s->unit;
+}
+
+/* The device must stop wherever the default test could. */
+static void SetLimits(Solve *s)
+{
+  const KSP    ksp    = s->ksp;
+  MxpCGLimits *limits = &s->cg->limits;
+  const double margin = 1 + 1e-12;
+
+  limits->lower = 0;
+  limits->upper = INFINITY;
+  limits->drop  = IsNarrow(s) || s->claim ? DROP : 0;
+  if (ksp->converged == KSPConvergedDefault && ksp->normtype != KSP_NORM_NONE) {
+    limits->lower = PetscSqr(ksp->ttol / s->unit) * margin;
+    limits->upper = PetscSqr(ksp->divtol * (ksp->rnorm0 / s->unit)) / margin;
+  }
+  if (IsNarrow(s)) limits->upper = fmin(limits->upper, GROWTH * s->trueMeasure);
+}
+
+static PetscErrorCode Adopt(Solve *s, const MxpCGTruth *truth, PetscBool restart)
+{
+  const double curvature = s->last.curvature;
+
+  PetscFunctionBegin;
+  s->last           = truth->record;
+  s->last.curvature = curvature;
+  s->last.slope     = restart ? 0 : truth->slope;
+  if (restart) s->before.rz = 0;
+  s->isTrue      = PETSC_TRUE;
+  s->trueMeasure = Measure(s, &s->last);
+  s->leg = s->next = s->queued = 0;
+  if (IsNarrow(s)) PetscCall(MxpCGCopy(s->cg, &s->cg->x, &s->cg->saved));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* In fp64, judges whether the true residual still follows the recurrence, and gives up on the tolerance if it does not. */
+static void WeighClaim(Solve *s, double recurrence, double truth)
+{
+  s->promised *= recurrence / s->trueMeasure;
+  if (truth < PROGRESS * s->best) {
+    s->best     = truth;
+    s->promised = 1;
+  }
+}
+
+/* Recomputes the residual. With trouble, or if the result shows some, the solve moves to a wider precision. */
+static PetscErrorCode Replace(Solve *s, const char *trouble)
+{
+  MxpCG       *cg         = s->cg;
+  const double recurrence = Measure(s, &s->last);
+  MxpCGTruth   truth;
+
+  PetscFunctionBegin;
+  cg->mxp->info.replacements++;
+  PetscCall(MxpCGRecompute(cg));
+  PetscCall(MxpCGReplace(cg, &truth));
+
+  const double measure = Measure(s, &truth.record);
+  const double gap     = fmax(truth.gap / truth.record.rr, measure > recurrence ? PetscSqr(1 - sqrt(recurrence / measure)) : 0);
+  PetscBool    restart = (PetscBool)(trouble || !(gap <= RESTART_GAP));
+  PetscCall(PetscInfo(s->ksp, "Iteration %" PetscInt_FMT ": true residual norm %g, relative gap %g\n", s->ksp->its, sqrt(measure) * s->unit, sqrt(gap)));
+  if (s->claim) WeighClaim(s, recurrence, measure);
+  if (IsNarrow(s)) {
+    const PetscBool grew = (PetscBool)!(measure < cg->limits.upper);
+
+    if (grew) {
+      PetscCall(MxpCGCopy(cg, &cg->saved, &cg->x));
+      PetscCall(MxpCGRecompute(cg));
+      restart = PETSC_TRUE;
+      trouble = "the residual grew in a narrower precision";
+    } else if (!trouble && measure > cg->limits.lower && !(gap <= WIDEN_GAP)) trouble = "the true residual stopped following the iteration in a narrower precision";
+    else if (!trouble && s->ksp->its >= PetscMax(LONGEST_LEG, s->ksp->max_it / 2) && measure > cg->limits.lower) trouble = "half of the allowed iterations went by in a narrower precision";
+    if (trouble) {
+      PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, trouble));
+      PetscCall(MxpCGSetPrecision(cg));
+      PetscCall(MxpCGReplace(cg, &truth));
+    }
+  }
+  PetscCall(Adopt(s, &truth, restart));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Test(Solve *s, PetscBool monitor)
+{
+  const KSP ksp = s->ksp;
+
+  PetscFunctionBegin;
+  ksp->rnorm  = Norm(s);
+  ksp->reason = KSP_CONVERGED_ITERATING;
+  if (s->watched) PetscCall(MxpOperandPause(&s->cg->x));
+  if (monitor) {
+    PetscCall(KSPLogResidualHistory(ksp, ksp->rnorm));
+    PetscCall(KSPMonitor(ksp, ksp->its, ksp->rnorm));
+  }
+  PetscCall(ksp->converged(ksp, ksp->its, ksp->rnorm, &ksp->reason, ksp->cnvP));
+  if (s->watched) PetscCall(MxpOperandResume(&s->cg->x));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The test has accepted the residual of the recurrence. It must accept the true one too. */
+static PetscErrorCode Verify(Solve *s)
+{
+  const KSP                ksp    = s->ksp;
+  const KSPConvergedReason reason = ksp->reason;
+  const PetscBool          narrow = IsNarrow(s);
+
+  PetscFunctionBegin;
+  PetscCall(Replace(s, NULL));
+  if (Norm(s) <= ksp->rnorm) ksp->rnorm = Norm(s);
+  else PetscCall(Test(s, PETSC_FALSE));
+  if (!ksp->reason && !narrow && !s->claim) {
+    s->claim    = reason;
+    s->best     = s->trueMeasure;
+    s->promised = 1;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Stock ends such a solve as converged, on the word of its recurrence. */
+static void AcceptClaim(Solve *s)
+{
+  s->ksp->reason       = s->claim;
+  s->cg->mxp->info.why = "the tolerance is below what fp64 can attain, so the true residual does not meet it";
+}
+
+static PetscErrorCode BreakDown(Solve *s, KSPConvergedReason reason)
+{
+  PetscFunctionBegin;
+  if (IsNarrow(s)) {
+    s->last.curvature = 0;
+    PetscCall(Replace(s, "the iteration broke down in a narrower precision"));
+  } else if (s->claim) AcceptClaim(s);
+  else {
+    s->ksp->its++;
+    s->ksp->reason = reason;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Queue(Solve *s)
+{
+  const KSP ksp   = s->ksp;
+  PetscInt  steps = s->watched ? 1 : s->cg->parallel ? MXP_CG_RING : MXP_CG_BATCH;
+
+  PetscFunctionBegin;
+  steps = PetscMin(steps, ksp->max_it - ksp->its);
+  if (IsNarrow(s)) steps = PetscMin(steps, LONGEST_LEG - s->leg);
+  s->cg->record[0] = s->before;
+  s->cg->record[1] = s->last;
+  s->next          = 0;
+  s->queued        = (int)PetscMax(steps, 1);
+  SetLimits(s);
+  PetscCall(MxpCGRunSteps(s->cg, s->queued));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Takes in one step of the device. Whenever this recomputes the residual or ends the solve, the device has run no later one. */
+static PetscErrorCode Step(Solve *s)
+{
+  const KSP ksp = s->ksp;
+
+  PetscFunctionBegin;
+  if (s->last.rz == 0 && s->isTrue) {
+    ksp->its++;
+    ksp->reason = Norm(s) == 0 ? KSP_CONVERGED_ATOL : s->claim ? s->claim : KSP_DIVERGED_BREAKDOWN;
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  if (s->last.rz == 0) PetscFunctionReturn(Replace(s, NULL));
+  if (s->last.rz * s->before.rz < 0) PetscFunctionReturn(BreakDown(s, KSP_DIVERGED_INDEFINITE_PC));
+  if (s->next == s->queued || s->cg->record[2 + s->next].live == 0) PetscCall(Queue(s));
+
+  const MxpCGRecord *record = &s->cg->record[2 + s->next++];
+  if (MxpCGAlpha(record) == 0) PetscFunctionReturn(BreakDown(s, isfinite(record->curvature) && isfinite(s->last.rz) ? KSP_DIVERGED_INDEFINITE_MAT : KSP_DIVERGED_NANORINF));
+  s->before = s->last;
+  s->last   = *record;
+  s->isTrue = PETSC_FALSE;
+  s->leg++;
+  ksp->its++;
+  if (IsNarrow(s)) s->cg->mxp->info.narrowIterations++;
+  if ((IsNarrow(s) && s->leg == LONGEST_LEG) || ((IsNarrow(s) || s->claim) && !MxpCGMayGoOn(record, s->cg->limits))) PetscCall(Replace(s, NULL));
+
+  PetscCall(Test(s, PETSC_TRUE));
+  if (ksp->reason > 0 && ksp->reason != KSP_CONVERGED_ITS && !s->isTrue) PetscCall(Verify(s));
+  if (!ksp->reason && s->claim && s->promised < NO_PROGRESS) AcceptClaim(s);
+  if (!ksp->reason && ksp->its >= ksp->max_it) ksp->reason = KSP_DIVERGED_ITS;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* PETSc's plain monitor and tests use only the norm, so they can be called after the fact. */
+static PetscBool IsWatched(KSP ksp)
+{
+  for (PetscInt i = 0; i < ksp->numbermonitors; i++) {
+    if (ksp->monitor[i] != (KSPMonitorFn *)KSPMonitorResidual) return PETSC_TRUE;
+  }
+  return (PetscBool)(ksp->converged != KSPConvergedDefault && ksp->converged != KSPConvergedSkip);
+}
+
+static PetscErrorCode Iterate(KSP ksp, MxpCG *cg)
+{
+  Solve      s = {.ksp = ksp, .cg = cg, .watched = IsWatched(ksp)};
+  MxpCGTruth truth;
+
+  PetscFunctionBegin;
+  PetscCall(MxpCGBegin(cg, ksp, &cg->mxp->info.fused));
+  if (!cg->mxp->info.fused) PetscFunctionReturn(PETSC_SUCCESS);
+  if (cg->parallel) PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, &s.watched, 1, MPI_C_BOOL, MPI_LOR, cg->comm));
+  cg->limits.norm = ksp->normtype == KSP_NORM_PRECONDITIONED ? MXP_CG_PRECONDITIONED : ksp->normtype == KSP_NORM_UNPRECONDITIONED ? MXP_CG_UNPRECONDITIONED : MXP_CG_NATURAL;
+  s.unit          = cg->rUnit * (cg->limits.norm == MXP_CG_PRECONDITIONED ? cg->dUnit : cg->limits.norm == MXP_CG_NATURAL ? sqrt(cg->dUnit) : 1);
+  PetscCall(MxpCGReplace(cg, &truth));
+  PetscCall(Adopt(&s, &truth, PETSC_TRUE));
+  ksp->its = 0;
+  PetscCall(Test(&s, PETSC_TRUE));
+  while (!ksp->reason) PetscCall(Step(&s));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Sets info.fused unless the data are not finite, in which case x is as it was. */
+PetscErrorCode MxpCGSolve(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
+{
+  PetscFunctionBegin;
+  PetscCall(MxpGuardStart(mxp, A, mat));
+  if (!mxp->cg) PetscCall(PetscNew(&mxp->cg));
+  mxp->cg->mxp = mxp;
+  mxp->cg->A   = A;
+  mxp->cg->mat = mat;
+
+  const PetscErrorCode code = Iterate(ksp, mxp->cg);
+  PetscCall(MxpCGEnd(mxp->cg));
+  PetscCall(code);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,103 @@
+/* Chooses the precisions of a solve, and widens them when they fail. Every decision is collective. */
+#include "ksp.h"
+
+/*
+  A problem with fewer entries a rank than this stays in cache or is bound by launches. Narrow storage gains it little
+  time, and can cost a small ill-conditioned one many iterations.
+*/
+#define SMALL_ON_GPU 2000000
+#define SMALL_ON_CPU 400000
+
+static PetscErrorCode IsSmall(Mat A, const Mat_MXP *mat, PetscBool *small)
+{
+  MxpDevice *device;
+  MatInfo    info;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetDevice(A, mat, &device));
+  PetscCall(MatGetInfo(A, MAT_LOCAL, &info));
+  *small = (PetscBool)(info.nz_used < (device->gpu ? SMALL_ON_GPU : SMALL_ON_CPU));
+  PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, small, 1, MPI_C_BOOL, MPI_LAND, PetscObjectComm((PetscObject)A)));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static MXPPrecision WithBits(int bits)
+{
+  MXPPrecision precision = MXP_PRECISION_DOUBLE;
+
+  while (MxpBits(precision) != bits) precision = (MXPPrecision)(precision + 1);
+  return precision;
+}
+
+/* Packs the matrix for info.matrix, and sets that to what the solve will really read. */
+static PetscErrorCode Pack(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
+{
+  MXPPrecision *precision = &mxp->info.matrix, narrowest, needed;
+
+  PetscFunctionBegin;
+  if (mat->exact && *precision == MXP_PRECISION_DOUBLE) {
+    PetscCall(MatMXPRefresh(A, mat));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  for (;;) {
+    PetscCall(MatMXPUpdate(A, mat, mat->exact ? *precision : MXP_PRECISION_AUTO));
+    MxpOperatorPrecisions(&mat->op, &narrowest, &needed);
+    int bits[] = {-MxpBits(narrowest), MxpBits(needed)};
+    PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, bits, 2, MPI_INT, MPI_MAX, PetscObjectComm((PetscObject)A)));
+    if (!mat->exact || bits[1] == MxpBits(*precision)) {
+      *precision = WithBits(-bits[0]);
+      PetscFunctionReturn(PETSC_SUCCESS);
+    }
+    /* Ranks that rounded to different precisions would make a symmetric operator unsymmetric. */
+    *precision       = WithBits(bits[1]);
+    mxp->floor       = *precision == MXP_PRECISION_DOUBLE ? MXP_ALL_DOUBLE : MXP_AT_LEAST_SINGLE;
+    mxp->floorReason = mxp->info.why = "the matrix's values span more than a narrower format's range";
+    if (mxp->floor == MXP_ALL_DOUBLE) mxp->info.vectors = MXP_PRECISION_DOUBLE;
+  }
+}
+
+static PetscErrorCode RaiseToFloor(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
+{
+  KSPMXPInfo *info = &mxp->info;
+
+  PetscFunctionBegin;
+  if (mxp->floor != MXP_AS_ASKED) info->why = mxp->floorReason;
+  if (mxp->floor == MXP_ALL_DOUBLE) info->vectors = info->matrix = MXP_PRECISION_DOUBLE;
+  else if (mxp->floor == MXP_AT_LEAST_SINGLE && info->matrix != MXP_PRECISION_DOUBLE) info->matrix = MXP_PRECISION_SINGLE;
+  PetscCall(Pack(mxp, A, mat));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Vectors are never narrower than single. A solver that asks for 16 bits gets them in the operator. */
+PetscErrorCode MxpGuardStart(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
+{
+  KSPMXPInfo  *info   = &mxp->info;
+  MXPPrecision solver = mxp->precision;
+
+  PetscFunctionBegin;
+  info->why = "the precision was named";
+  if (solver == MXP_PRECISION_AUTO && mat->precision != MXP_PRECISION_AUTO) solver = mat->precision;
+  if (solver == MXP_PRECISION_AUTO) {
+    PetscBool small;
+
+    PetscCall(IsSmall(A, mat, &small));
+    solver    = small ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE;
+    info->why = small ? "the problem is too small to gain from narrow storage" : "the problem is large enough to be bound by memory traffic";
+  }
+  info->vectors = solver == MXP_PRECISION_DOUBLE ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE;
+  info->matrix  = solver == MXP_PRECISION_DOUBLE || mat->precision == MXP_PRECISION_AUTO ? solver : mat->precision;
+  PetscCall(RaiseToFloor(mxp, A, mat));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* One step up: from an operator in 16 bits to one in single, and from there to everything in double. */
+PetscErrorCode MxpGuardWiden(KSP_MXP *mxp, Mat A, Mat_MXP *mat, const char *reason)
+{
+  PetscFunctionBegin;
+  mxp->floor       = mat->exact && MxpBytes(mxp->info.matrix) < sizeof(float) ? MXP_AT_LEAST_SINGLE : MXP_ALL_DOUBLE;
+  mxp->floorReason = reason;
+  mxp->info.escalations++;
+  PetscCall(RaiseToFloor(mxp, A, mat));
+  PetscCall(PetscInfo(A, "Going on with vectors in %s and the operator in %s, because %s\n", MXPPrecisions[mxp->info.vectors], MXPPrecisions[mxp->info.matrix], reason));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,169 @@
+/* Keeps padding small in the slices that are not diagonals: sorts the rows of each tile by length, and cuts up long ones. */
+#include "block.h"
+
+#define SEGMENT_WIDTH 32
+#define MAX_SLICES    (MXP_TILE / 32) /* in a tile */
+
+/* The rows of one tile's slices that are not diagonals */
+typedef struct {
+  int     height, slices, rows;
+  int32_t slice[MAX_SLICES];
+  int32_t row[MXP_TILE];    /* ascending, then by slot */
+  int     length[MXP_TILE]; /* beside row; at most MXP_MAX_WIDTH + 1, and 0 once the row is cut up */
+} Tile;
+
+static int Widest(const Tile *tile, const int *length, int slice)
+{
+  int width = 0;
+
+  for (int i = slice * tile->height; i < PetscMin((slice + 1) * tile->height, tile->rows); i++) width = PetscMax(width, length[i]);
+  return width;
+}
+
+/* Longest first, and stable, so that the unknowns of a node stay together */
+static void SortByLength(const Tile *tile, int rank[MXP_TILE])
+{
+  int first[MXP_MAX_WIDTH + 3], longest = 0;
+
+  for (int i = 0; i < tile->rows; i++) longest = PetscMax(longest, tile->length[i]);
+  for (int bucket = 0; bucket <= longest + 1; bucket++) first[bucket] = 0;
+  for (int i = 0; i < tile->rows; i++) first[longest - tile->length[i] + 1]++;
+  for (int bucket = 0; bucket < longest; bucket++) first[bucket + 1] += first[bucket];
+  for (int i = 0; i < tile->rows; i++) rank[first[longest - tile->length[i]]++] = i;
+}
+
+/* How many of the longest rows to cut up, so that the fewest entries are stored. A segment costs two more per lane. */
+static int CountLongRows(const Tile *tile, const int rank[MXP_TILE], int limit)
+{
+  int best = 0, bestCost = INT_MAX, segmentCost = 0;
+
+  for (int cut = 0; cut <= tile->rows; cut++) {
+    const int next = cut < tile->rows ? tile->length[rank[cut]] : 0;
+    int       cost = segmentCost;
+
+    for (int i = cut; i < tile->rows; i += tile->height) cost += tile->length[rank[i]];
+    if (next <= limit && cost < bestCost) {
+      best     = cut;
+      bestCost = cost;
+    }
+    if (next <= tile->height / 2) break;
+    segmentCost += (int)MxpDivideUp(next, tile->height) + 2;
+  }
+  return best;
+}
+
+/* Sorts the rows if that saves more than it costs in scattered access. */
+static PetscBool SortIfWorthwhile(Tile *tile)
+{
+  Tile sorted = *tile;
+  int  rank[MXP_TILE], before = 0, after = 0;
+
+  SortByLength(tile, rank);
+  for (int i = 0; i < tile->rows; i++) {
+    sorted.row[i]    = tile->row[rank[i]];
+    sorted.length[i] = tile->length[rank[i]];
+  }
+  for (int s = 0; s < tile->slices; s++) {
+    before += Widest(tile, tile->length, s);
+    after += Widest(tile, sorted.length, s);
+  }
+  if (before <= 1.1 * after + 0.5 * tile->slices) return PETSC_FALSE;
+  *tile = sorted;
+  return PETSC_TRUE;
+}
+
+/* Sets the widths and flags of a tile's slices. segments[row] gets the number of segments of each long row. */
+static void ArrangeTile(const MxpPacked *m, const MxpCSR *csr, int32_t firstSlice, MxpSlice *slices, uint8_t *order, int32_t *segments)
+{
+  /* With few rows, one thread for each cannot keep a GPU busy. */
+  const int limit = m->rows < 1 << 15 ? 128 : MXP_MAX_WIDTH;
+  Tile      tile  = {.height = m->height};
+  int       rank[MXP_TILE];
+
+  for (int32_t s = firstSlice; s < PetscMin(firstSlice + MXP_TILE / m->height, m->slices); s++) {
+    if (slices[s].form == MXP_FORM_DIAGONALS) continue;
+    tile.slice[tile.slices++] = s;
+    for (int32_t row = s * m->height; row < PetscMin((s + 1) * m->height, m->rows); row++) {
+      tile.row[tile.rows]      = row;
+      tile.length[tile.rows++] = (int)PetscMin(MxpRowLength(csr, row), MXP_MAX_WIDTH + 1);
+    }
+  }
+  if (!tile.slices) return;
+
+  SortByLength(&tile, rank);
+  for (int i = 0, cut = CountLongRows(&tile, rank, limit); i < cut; i++) {
+    segments[tile.row[rank[i]]] = (int32_t)MxpDivideUp(MxpRowLength(csr, tile.row[rank[i]]), (int64_t)SEGMENT_WIDTH * m->height);
+    tile.length[rank[i]]        = 0;
+  }
+  const PetscBool sorted = SortIfWorthwhile(&tile);
+  for (int s = 0; s < tile.slices; s++) {
+    MxpSlice *slice = &slices[tile.slice[s]];
+
+    slice->width = (uint16_t)Widest(&tile, tile.length, s);
+    if (sorted) slice->flags |= MXP_SLICE_SORTED;
+    for (int lane = 0; lane < m->height; lane++) {
+      const int     i    = s * m->height + lane;
+      const int32_t slot = tile.slice[s] * m->height + lane;
+
+      order[slot] = (uint8_t)((i < tile.rows ? tile.row[i] : slot) % MXP_TILE);
+      if (i < tile.rows && segments[tile.row[i]]) slice->flags |= MXP_SLICE_LONG;
+    }
+  }
+}
+
+/* Appends the segments to the slices. firstSegment holds the count of each row's, and gets their running total. */
+static PetscErrorCode AddSegments(MxpBlock *block, const MxpCSR *csr, int32_t *firstSegment, MxpSlice **slices)
+{
+  MxpPacked    *m    = &block->packed;
+  const int64_t size = (int64_t)SEGMENT_WIDTH * m->height;
+  MxpSegment   *segment;
+  int32_t       next = 0;
+
+  PetscFunctionBegin;
+  PetscCall(PetscRealloc((size_t)(m->slices + m->segments) * sizeof(MxpSlice), slices));
+  PetscCall(PetscMalloc1(m->segments, &segment));
+  for (int32_t row = 0; row <= m->rows; row++) {
+    const int32_t count = firstSegment[row];
+
+    firstSegment[row] = next;
+    for (int32_t j = 0; j < count; j++, next++) {
+      segment[next].start         = csr->start[row] + j * size;
+      segment[next].count         = PetscMin(size, csr->start[row + 1] - segment[next].start);
+      (*slices)[m->slices + next] = (MxpSlice){.width = (uint16_t)MxpDivideUp(segment[next].count, m->height), .block = 1, .form = MXP_FORM_COLUMNS};
+    }
+  }
+  for (int64_t tile = 0; tile <= MxpDivideUp(m->rows, MXP_TILE); tile++) block->firstSegment[tile] = firstSegment[PetscMin(tile * MXP_TILE, m->rows)];
+  PetscCall(MxpUploadNew(block->device, segment, (size_t)m->segments * sizeof(*segment), &block->buffer[MXP_SEGMENT]));
+  PetscCall(MxpUploadNew(block->device, firstSegment, ((size_t)m->rows + 1) * sizeof(*firstSegment), &block->buffer[MXP_FIRST_SEGMENT]));
+  PetscCall(MxpReserve(block->device, (size_t)m->segments * sizeof(double), &block->buffer[MXP_SEGMENT_SUM]));
+  m->segment      = block->buffer[MXP_SEGMENT].data;
+  m->firstSegment = block->buffer[MXP_FIRST_SEGMENT].data;
+  m->segmentSum   = block->buffer[MXP_SEGMENT_SUM].data;
+  PetscCall(PetscFree(segment));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MxpArrangeRows(MxpBlock *block, const MxpCSR *csr, MxpSlice **slices)
+{
+  MxpPacked   *m     = &block->packed;
+  const size_t slots = (size_t)m->slices * m->height;
+  uint8_t     *order;
+  int32_t     *segments;
+  int          flags = 0;
+
+  PetscFunctionBegin;
+  PetscCall(PetscCalloc1(slots, &order));
+  PetscCall(PetscCalloc1((size_t)m->rows + 1, &segments));
+  PetscCall(PetscCalloc1(MxpDivideUp(m->rows, MXP_TILE) + 1, &block->firstSegment));
+  for (int32_t s = 0; s < m->slices; s += MXP_TILE / m->height) ArrangeTile(m, csr, s, *slices, order, segments);
+  for (int32_t s = 0; s < m->slices; s++) flags |= (*slices)[s].flags;
+  if (flags & MXP_SLICE_SORTED) PetscCall(MxpUploadNew(block->device, order, slots, &block->buffer[MXP_ORDER]));
+  m->order = block->buffer[MXP_ORDER].data;
+  if (flags & MXP_SLICE_LONG) {
+    for (int32_t row = 0; row < m->rows; row++) m->segments += segments[row];
+    PetscCall(AddSegments(block, csr, segments, slices));
+  }
+  PetscCall(PetscFree(order));
+  PetscCall(PetscFree(segments));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

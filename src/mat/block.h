@@ -1,0 +1,83 @@
+/* One sequential AIJ matrix, packed on a device. */
+#pragma once
+
+#include "../sys/sys.h"
+
+/* The matrix as PETSc holds it. The pattern is on the host. */
+typedef struct {
+  PetscInt           rows, columns;
+  const PetscInt    *start, *column;
+  const PetscInt    *deviceColumn; /* if not NULL, the values are on the device too */
+  const PetscScalar *values;
+  const int32_t     *target; /* optional, by row: its place in the result */
+  PetscBool          square; /* column i and row i are the same unknown */
+} MxpCSR;
+
+/* Buffers that are released together stand together. */
+enum {
+  MXP_SLICE,
+  MXP_DIAGONALS,
+  MXP_WINDOW_BASES,
+  MXP_INDICES,
+  MXP_ORDER,
+  MXP_TARGET,
+  MXP_FIRST_SEGMENT,
+  MXP_SEGMENT_SUM,
+  MXP_SEGMENT,
+  MXP_PRESENT,
+  MXP_START,
+  MXP_HEADS,
+  MXP_TAILS,
+  MXP_CORRECTION,
+  MXP_FINDINGS,
+  MXP_TEMPORARY, /* from here on, only while packing */
+  MXP_COLUMN = MXP_TEMPORARY,
+  MXP_ROOM,
+  MXP_OFFSETS,
+  MXP_VALUES,
+  MXP_BLOCK_BUFFERS
+};
+
+typedef struct {
+  MxpDevice  *device;
+  MxpPacked   packed;
+  MxpBuffer   buffer[MXP_BLOCK_BUFFERS];
+  int32_t    *firstSegment; /* on the host, by tile and one more */
+  int64_t     entries, filledRows, headCount, tailCount;
+  PetscBool   mirrored;   /* some lower diagonals read the heads of upper ones */
+  MXPPrecision needed;    /* the precision that was asked for, or a wider one that the range of the values needs */
+  PetscBool   rounded;    /* some head differs from its value */
+  double      magnitude;  /* about that of the largest value */
+} MxpBlock;
+
+/* How to store the values */
+typedef struct {
+  MXPPrecision precision; /* the least; a matrix whose range it cannot hold gets a wider one */
+  PetscBool    exact;     /* keep tails */
+} MxpStorage;
+
+PETSC_INTERN PetscErrorCode MxpBlockLayOut(MxpBlock *, MxpDevice *, const MxpCSR *, PetscBool);
+PETSC_INTERN PetscErrorCode MxpBlockSetValues(MxpBlock *, const MxpCSR *, MxpStorage, double *);
+PETSC_INTERN PetscErrorCode MxpBlockRelease(MxpBlock *, int);
+PETSC_INTERN PetscErrorCode MxpBlockDestroy(MxpBlock *);
+PETSC_INTERN MxpSource      MxpBlockSource(const MxpBlock *, PetscBool);
+PETSC_INTERN size_t         MxpBlockBytesRead(const MxpBlock *, PetscBool);
+
+/* Steps of MxpBlockLayOut() that run on the host */
+PETSC_INTERN PetscErrorCode MxpArrangeRows(MxpBlock *, const MxpCSR *, MxpSlice **);
+PETSC_INTERN PetscErrorCode MxpPlaceSlices(MxpBlock *, MxpSlice *, const int64_t *, const int32_t *, PetscBool);
+
+/* Guesses from a sample, which only ever affect speed */
+PETSC_INTERN int            MxpGuessBlockSize(const MxpCSR *);
+PETSC_INTERN PetscErrorCode MxpGuessSymmetric(MxpDevice *, const MxpCSR *, PetscBool *);
+PETSC_INTERN PetscErrorCode MxpGuessValues(MxpDevice *, const MxpCSR *, double *, PetscBool *);
+
+static inline PetscInt MxpRowLength(const MxpCSR *csr, PetscInt row)
+{
+  return csr->start[row + 1] - csr->start[row];
+}
+
+static inline int64_t MxpDivideUp(int64_t n, int64_t by)
+{
+  return (n + by - 1) / by;
+}

@@ -1,0 +1,91 @@
+/* Looks at a sample of a matrix, to choose the first way of packing it to try. The kernels check every entry. */
+#include "block.h"
+
+#define SAMPLES 32
+
+/* Spread over 0 to n - 1 by the golden ratio, so that no grid lines up with them */
+static int64_t Sample(int i, int64_t n)
+{
+  return (int64_t)(fmod(0.6180339887498949 * (i + 1), 1) * (double)n);
+}
+
+static PetscErrorCode Peek(MxpDevice *device, const MxpCSR *csr, int64_t entry, int64_t count, double *values)
+{
+  PetscFunctionBegin;
+  if (csr->deviceColumn) PetscCall(MxpDownload(device, values, csr->values + entry, (size_t)count * sizeof(double)));
+  else PetscCall(PetscArraycpy(values, csr->values + entry, count));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscBool HasAlignedRuns(const MxpCSR *csr, PetscInt row, int block)
+{
+  const PetscInt *column = csr->column + csr->start[row], length = MxpRowLength(csr, row);
+
+  if (length % block) return PETSC_FALSE;
+  for (PetscInt k = 0; k < length; k++) {
+    if (column[k] != column[k - k % block] / block * block + k % block) return PETSC_FALSE;
+  }
+  return PETSC_TRUE;
+}
+
+/* The number of unknowns per node, from the pattern alone. Rows of boundary conditions may break it. */
+int MxpGuessBlockSize(const MxpCSR *csr)
+{
+  for (int block = MXP_MAX_BLOCK; block > 1 && csr->rows; block--) {
+    int fits = 0, misfits = 0;
+
+    for (int i = 0; i < SAMPLES; i++) {
+      const PetscInt row = (PetscInt)Sample(i, csr->rows);
+
+      if (!HasAlignedRuns(csr, row, block)) misfits++;
+      else if (MxpRowLength(csr, row)) fits++;
+    }
+    if (fits > 3 * misfits) return block;
+  }
+  return 1;
+}
+
+PetscErrorCode MxpGuessSymmetric(MxpDevice *device, const MxpCSR *csr, PetscBool *symmetric)
+{
+  PetscFunctionBegin;
+  *symmetric = csr->square;
+  for (int i = 0; i < SAMPLES && *symmetric && csr->rows; i++) {
+    const PetscInt row = (PetscInt)Sample(i, csr->rows), length = MxpRowLength(csr, row);
+    PetscInt       at;
+    double         value, mirror = 0;
+
+    if (!length) continue;
+    const PetscInt entry = csr->start[row] + i % length, column = csr->column[entry];
+    PetscCall(Peek(device, csr, entry, 1, &value));
+    PetscCall(PetscFindInt(row, MxpRowLength(csr, column), csr->column + csr->start[column], &at));
+    if (at >= 0) PetscCall(Peek(device, csr, csr->start[column] + at, 1, &mirror));
+    if (fabs(value - mirror) <= 0x1p-40 * fabs(value)) continue;
+
+    /* An entry that should have cancelled is noise beside its neighbours. */
+    double        near[64], size = 0;
+    const int64_t count = PetscMin(length, (PetscInt)PETSC_STATIC_ARRAY_LENGTH(near));
+    PetscCall(Peek(device, csr, csr->start[row], count, near));
+    for (int64_t k = 0; k < count; k++) size += fabs(near[k]);
+    *symmetric = (PetscBool)(fabs(value - mirror) <= 0x1p-40 * size);
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The largest magnitude in the sample, and whether all of it has at most the 11 significant bits of half */
+PetscErrorCode MxpGuessValues(MxpDevice *device, const MxpCSR *csr, double *largest, PetscBool *fewBits)
+{
+  double        values[256];
+  const int64_t entries = csr->start[csr->rows], count = PetscMin(entries, (int64_t)PETSC_STATIC_ARRAY_LENGTH(values));
+
+  PetscFunctionBegin;
+  *largest = 0;
+  *fewBits = PETSC_TRUE;
+  for (int i = 0; i < SAMPLES / 4 && count; i++) {
+    PetscCall(Peek(device, csr, Sample(i, entries - count + 1), count, values));
+    for (int64_t k = 0; k < count; k++) {
+      *largest = MxpLarger(*largest, fabs(values[k]));
+      if (MxpDoubleBits(values[k]) << (12 + 10)) *fewBits = PETSC_FALSE;
+    }
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,31 @@
+/* The matrix types: a stock AIJ matrix with a packed copy beside it. */
+#pragma once
+
+#include <petsc/private/matimpl.h>
+#include "../vec/vec.h"
+#include "operator.h"
+
+typedef struct {
+  const MxpFamily *family;
+  MXPPrecision     precision;
+  PetscBool        exact;
+  struct _MatOps   stock;
+  PetscErrorCode (*retrieveValues)(Mat);
+  PetscErrorCode (*frontView)(Mat, PetscViewer); /* one that was put in front of ours, as a DMDA does */
+  PetscBool   viewing;
+  MxpOperator op;
+  Mat         transpose;      /* for transposed products that stock cannot do */
+  PetscCount  transposePacks; /* op.packs when it was made */
+} Mat_MXP;
+
+PETSC_INTERN PetscErrorCode MatMXPRegisterTypes(void);
+PETSC_INTERN PetscErrorCode MatMXPAttach(Mat, const MxpFamily *, const Mat_MXP *);
+PETSC_INTERN PetscErrorCode MatMXPGetState(Mat, Mat_MXP **);
+PETSC_INTERN PetscErrorCode MatMXPQuery(Mat, Mat_MXP **);
+PETSC_INTERN PetscErrorCode MatMXPUpdate(Mat, Mat_MXP *, MXPPrecision);
+PETSC_INTERN PetscErrorCode MatMXPRefresh(Mat, Mat_MXP *);
+PETSC_INTERN PetscErrorCode MatMXPGetDevice(Mat, const Mat_MXP *, MxpDevice **);
+PETSC_INTERN void           MatMXPHookProducts(Mat, Mat_MXP *);
+PETSC_INTERN PetscErrorCode MatMult_MXP(Mat, Vec, Vec);
+PETSC_INTERN PetscErrorCode MatSetFromOptions_MXP(Mat, PetscOptionItems);
+PETSC_INTERN PetscErrorCode MatView_MXP(Mat, PetscViewer);

@@ -1,0 +1,188 @@
+/* Creating the matrix types, converting to them, and staying attached through what PETSc does to a matrix. */
+#include "mat.h"
+
+#define MAT_MXP_KEY "Mat_MXP"
+
+/* For a matrix that has one of our operations */
+PetscErrorCode MatMXPGetState(Mat A, Mat_MXP **mxp)
+{
+  PetscFunctionBegin;
+  PetscCall(PetscObjectContainerQuery((PetscObject)A, MAT_MXP_KEY, mxp));
+  PetscCheck(*mxp, PETSC_COMM_SELF, PETSC_ERR_PLIB, "The matrix has petsc-mxp's operations but not its state");
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* For any matrix. NULL unless its product is ours: a new type, or MatSetOperation(), may have replaced it. */
+PetscErrorCode MatMXPQuery(Mat A, Mat_MXP **mxp)
+{
+  PetscFunctionBegin;
+  *mxp = NULL;
+  if (A->ops->mult == MatMult_MXP) PetscCall(MatMXPGetState(A, mxp));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode DestroyState(PetscCtxRt context)
+{
+  Mat_MXP *mxp = *(Mat_MXP **)context;
+
+  PetscFunctionBegin;
+  PetscCall(MxpOperatorDestroy(&mxp->op));
+  PetscCall(MatDestroy(&mxp->transpose));
+  PetscCall(PetscFree(mxp));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MatDuplicate_MXP(Mat A, MatDuplicateOption option, Mat *B)
+{
+  Mat_MXP *mxp;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  PetscCall(mxp->stock.duplicate(A, option, B));
+  if (A->ops->mult == MatMult_MXP) PetscCall(MatMXPAttach(*B, mxp->family, mxp));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Binding resets the products of a sequential GPU matrix. */
+static PetscErrorCode MatBindToCPU_MXP(Mat A, PetscBool flag)
+{
+  const PetscBool ours = (PetscBool)(A->ops->mult == MatMult_MXP);
+  Mat_MXP        *mxp;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  if (mxp->stock.bindtocpu) PetscCall(mxp->stock.bindtocpu(A, flag));
+  if (ours) MatMXPHookProducts(A, mxp);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* This writes the host values without telling the device copy. */
+static PetscErrorCode MatRetrieveValues_MXP(Mat A)
+{
+  Mat_MXP *mxp;
+  Mat      blocks[MXP_BLOCKS];
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  PetscCall(mxp->retrieveValues(A));
+  PetscCall(MxpGetBlocks(A, blocks));
+  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
+    PetscScalar *values;
+
+    PetscCall(MatSeqAIJGetArrayWrite(blocks[b], &values));
+    PetscCall(MatSeqAIJRestoreArrayWrite(blocks[b], &values));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MatAssemblyEnd_MXP(Mat A, MatAssemblyType type)
+{
+  Mat_MXP *mxp;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  PetscCall(mxp->stock.assemblyend(A, type));
+  /* The first assembly without preallocation puts back the operations from before it, which may be from before we attached. */
+  if (A->ops->assemblyend != MatAssemblyEnd_MXP) PetscCall(MatMXPAttach(A, mxp->family, NULL));
+  if (A->ops->view != MatView_MXP) {
+    mxp->frontView = A->ops->view;
+    A->ops->view   = MatView_MXP;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Extends a stock matrix. It takes the settings of like, if there is one, and otherwise keeps any that it has. */
+PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
+{
+  Mat_MXP *mxp;
+  PetscErrorCode (*retrieve)(Mat);
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectContainerQuery((PetscObject)A, MAT_MXP_KEY, &mxp));
+  if (!mxp) {
+    PetscCall(PetscNew(&mxp));
+    PetscCall(PetscObjectContainerCompose((PetscObject)A, MAT_MXP_KEY, mxp, DestroyState));
+    mxp->exact = PETSC_TRUE;
+  }
+  if (like) {
+    mxp->precision      = like->precision;
+    mxp->exact          = like->exact;
+    mxp->frontView      = like->frontView;
+    mxp->retrieveValues = like->retrieveValues; /* the duplicate of an MPI matrix has our function already */
+  }
+  mxp->family = family;
+  MatMXPHookProducts(A, mxp);
+  MxpHook(A->ops, &mxp->stock, duplicate, MatDuplicate_MXP);
+  MxpHook(A->ops, &mxp->stock, bindtocpu, MatBindToCPU_MXP);
+  MxpHook(A->ops, &mxp->stock, assemblyend, MatAssemblyEnd_MXP);
+  MxpHook(A->ops, &mxp->stock, setfromoptions, MatSetFromOptions_MXP);
+  if (A->ops->view != MatView_MXP) {
+    mxp->stock.view = A->ops->viewnative && A->ops->viewnative != MatView_MXP ? A->ops->viewnative : A->ops->view;
+    if (A->ops->view != mxp->stock.view) mxp->frontView = A->ops->view;
+    A->ops->view = MatView_MXP;
+  }
+  PetscCall(PetscObjectQueryFunction((PetscObject)A, "MatRetrieveValues_C", &retrieve));
+  if (retrieve != MatRetrieveValues_MXP) mxp->retrieveValues = retrieve;
+  PetscCall(PetscObjectComposeFunction((PetscObject)A, "MatRetrieveValues_C", MatRetrieveValues_MXP));
+  PetscCall(MatSetVecType(A, family->vecType));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MatConvertFrom_MXP(Mat A, MatType type, MatReuse reuse, Mat *B)
+{
+  const MxpFamily *family = &MxpFamilies[MXP_HOST];
+
+  PetscFunctionBegin;
+  for (const MxpFamily *gpu = family + 1; gpu < MxpFamilies + MXP_FAMILIES; gpu++) {
+    if (!strcmp(type, gpu->matType) || strstr(type, gpu->aijMatType)) family = gpu;
+  }
+  PetscCall(MatConvert(A, family->stockMatType, reuse, B));
+  PetscCall(MatMXPAttach(*B, family, NULL));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Create(Mat A, const MxpFamily *family, const char kind[])
+{
+  MxpDevice *device;
+  char       stock[64];
+
+  PetscFunctionBegin;
+  PetscCall(MxpDeviceGet(family, &device));
+  PetscCheck(A->insertmode == NOT_SET_VALUES, PETSC_COMM_SELF, PETSC_ERR_ORDER, "Setting the type %s has discarded values that were set but not assembled. Call MatSetType() or MatSetFromOptions() before MatSetValues(), or after MatAssemblyEnd()", family->matType);
+  PetscCall(PetscSNPrintf(stock, sizeof(stock), "%s%s", kind, family->stockMatType));
+  PetscCall(PetscObjectChangeTypeName((PetscObject)A, NULL));
+  PetscCall(MatSetType(A, stock));
+  PetscCall(MatMXPAttach(A, family, NULL));
+  A->ops->convertfrom = MatConvertFrom_MXP;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+#define DEFINE_CONSTRUCTORS(id) \
+  static PetscErrorCode MatCreateSeq_##id(Mat A) { return Create(A, &MxpFamilies[id], "seq"); } \
+  static PetscErrorCode MatCreateMPI_##id(Mat A) { return Create(A, &MxpFamilies[id], "mpi"); }
+DEFINE_CONSTRUCTORS(MXP_HOST)
+DEFINE_CONSTRUCTORS(MXP_CUDA)
+DEFINE_CONSTRUCTORS(MXP_HIP)
+
+PetscErrorCode MatMXPRegisterTypes(void)
+{
+  PetscErrorCode (*const create[MXP_FAMILIES][2])(Mat) = {
+    {MatCreateSeq_MXP_HOST, MatCreateMPI_MXP_HOST},
+    {MatCreateSeq_MXP_CUDA, MatCreateMPI_MXP_CUDA},
+    {MatCreateSeq_MXP_HIP,  MatCreateMPI_MXP_HIP },
+  };
+
+  PetscFunctionBegin;
+  for (int id = 0; id < MXP_FAMILIES; id++) {
+    const MxpFamily *family = &MxpFamilies[id];
+    char             seq[64], mpi[64];
+
+    PetscCall(PetscSNPrintf(seq, sizeof(seq), "seq%s", family->aijMatType));
+    PetscCall(PetscSNPrintf(mpi, sizeof(mpi), "mpi%s", family->aijMatType));
+    PetscCall(MatRegister(seq, create[id][0]));
+    PetscCall(MatRegister(mpi, create[id][1]));
+    PetscCall(MatRegisterRootName(family->matType, seq, mpi));
+    PetscCall(MatRegisterRootName(family->aijMatType, seq, mpi));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,152 @@
+/* MatMult() and its kin. */
+#include "mat.h"
+
+/* Below this many rows a rank, copying host vectors to a GPU costs more than the product saves. */
+#define OFFLOAD_ROWS 20000
+
+/* A matrix that is bound to the CPU uses the CPU backend. */
+PetscErrorCode MatMXPGetDevice(Mat A, const Mat_MXP *mxp, MxpDevice **device)
+{
+  PetscBool bound;
+
+  PetscFunctionBegin;
+  PetscCall(MatBoundToCPU(A, &bound));
+  PetscCall(MxpDeviceGet(bound && mxp->family->native ? &MxpFamilies[MXP_HOST] : mxp->family, device));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Packs the matrix if it has changed, or if another precision is wanted. Auto stands for the matrix's own. */
+PetscErrorCode MatMXPUpdate(Mat A, Mat_MXP *mxp, MXPPrecision precision)
+{
+  MxpDevice *device;
+
+  PetscFunctionBegin;
+  if (precision == MXP_PRECISION_AUTO) precision = mxp->precision;
+  if (precision == MXP_PRECISION_AUTO) precision = MXP_PRECISION_SINGLE;
+  PetscCall(MatMXPGetDevice(A, mxp, &device));
+  PetscCall(MxpOperatorUpdate(&mxp->op, device, A, (MxpStorage){precision, mxp->exact}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The same, in whichever precision was packed last: for exact products, any will do. */
+PetscErrorCode MatMXPRefresh(Mat A, Mat_MXP *mxp)
+{
+  return MatMXPUpdate(A, mxp, mxp->op.valid && mxp->exact ? mxp->op.storage.precision : MXP_PRECISION_AUTO);
+}
+
+static PetscBool AllDouble(Vec x, Vec z, Vec y)
+{
+  return (PetscBool)(!VecMXPNarrowDevice(x) && !VecMXPNarrowDevice(y) && !(z && VecMXPNarrowDevice(z)));
+}
+
+/* y = z + factor A x. The result has the precision of y, so it is y that decides whether rounded values will do. */
+static PetscErrorCode Multiply(Mat A, Mat_MXP *mxp, double factor, Vec x, Vec z, Vec y)
+{
+  const PetscBool exact = (PetscBool)(mxp->exact && !VecMXPNarrowDevice(y));
+  MxpOperator    *op    = &mxp->op;
+  MxpOperand      in, add = {0}, out;
+
+  PetscFunctionBegin;
+  PetscCall(exact ? MatMXPRefresh(A, mxp) : MatMXPUpdate(A, mxp, MXP_PRECISION_AUTO));
+  PetscCall(PetscLogEventBegin(MXP_Mult, A, x, y, 0));
+  PetscCall(MxpOperandGet(op->device, x, MXP_READS, &in));
+  if (z && z != y) PetscCall(MxpOperandGet(op->device, z, MXP_READS, &add));
+  PetscCall(MxpOperandGet(op->device, y, z == y ? MXP_UPDATES : MXP_WRITES, &out));
+  PetscCall(MxpOperatorApply(op, &(MxpProduct){in.array, out.array, z == y ? out.array : add.array, factor, exact, NULL, NULL}));
+  PetscCall(MxpOperandRestore(&in));
+  PetscCall(MxpOperandRestore(&add));
+  PetscCall(MxpOperandRestore(&out));
+  PetscCall(MxpOperatorLog(op, 1, (PetscBool)(z != NULL)));
+  PetscCall(PetscLogEventEnd(MXP_Mult, A, x, y, 0));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The same on all ranks, because stock and we exchange ghosts apart */
+static PetscBool StaysOnHost(Mat A, const Mat_MXP *mxp, Vec x, Vec z, Vec y)
+{
+  const PetscBool offloads = (PetscBool)(mxp->family != &MxpFamilies[MXP_HOST] && !mxp->family->native);
+
+  return (PetscBool)(offloads && mxp->exact && AllDouble(x, z, y) && A->rmap->N / A->rmap->size < OFFLOAD_ROWS);
+}
+
+PetscErrorCode MatMult_MXP(Mat A, Vec x, Vec y)
+{
+  Mat_MXP *mxp;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  if (StaysOnHost(A, mxp, x, NULL, y)) PetscCall(mxp->stock.mult(A, x, y));
+  else PetscCall(Multiply(A, mxp, 1, x, NULL, y));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MatMultAdd_MXP(Mat A, Vec x, Vec z, Vec y)
+{
+  Mat_MXP *mxp;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  if (StaysOnHost(A, mxp, x, z, y)) PetscCall(mxp->stock.multadd(A, x, z, y));
+  else PetscCall(Multiply(A, mxp, 1, x, z, y));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MatResidual_MXP(Mat A, Vec b, Vec x, Vec r)
+{
+  Mat_MXP *mxp;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  PetscCheck(A->assembled && x != r, PetscObjectComm((PetscObject)A), PETSC_ERR_ARG_WRONGSTATE, "The matrix must be assembled, and x and r must be different vectors");
+  PetscCheck(x->map->n == A->cmap->n && b->map->n == A->rmap->n && r->map->n == A->rmap->n, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ, "The local sizes of b, x and r do not match the matrix");
+  if (A->ops->mult != MatMult_MXP || StaysOnHost(A, mxp, x, b, r)) {
+    PetscCall(MatMult(A, x, r));
+    PetscCall(VecAYPX(r, -1, b));
+  } else PetscCall(Multiply(A, mxp, -1, x, b, r));
+  PetscCall(PetscObjectStateIncrease((PetscObject)r));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Stock does exact transposed products on fp64 vectors. Others need a packed transpose. */
+static PetscErrorCode MultiplyTranspose(Mat A, Vec x, Vec z, Vec y)
+{
+  Mat_MXP  *mxp, *transposed;
+  PetscBool stale;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  if (mxp->exact && AllDouble(x, z, y)) {
+    PetscCall(z ? mxp->stock.multtransposeadd(A, x, z, y) : mxp->stock.multtranspose(A, x, y));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  PetscCall(MatMXPUpdate(A, mxp, MXP_PRECISION_AUTO));
+  stale = (PetscBool)(!mxp->transpose || mxp->transposePacks != mxp->op.packs);
+  PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, &stale, 1, MPI_C_BOOL, MPI_LOR, PetscObjectComm((PetscObject)A)));
+  if (stale) {
+    PetscCall(MatDestroy(&mxp->transpose));
+    PetscCall(MatTranspose(A, MAT_INITIAL_MATRIX, &mxp->transpose));
+    PetscCall(MatMXPAttach(mxp->transpose, mxp->family, mxp));
+    mxp->transposePacks = mxp->op.packs;
+  }
+  PetscCall(MatMXPGetState(mxp->transpose, &transposed));
+  PetscCall(Multiply(mxp->transpose, transposed, 1, x, z, y));
+  mxp->op.products++;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MatMultTranspose_MXP(Mat A, Vec x, Vec y)
+{
+  return MultiplyTranspose(A, x, NULL, y);
+}
+
+/* Scalars are real, so the Hermitian products are the transposed ones. */
+void MatMXPHookProducts(Mat A, Mat_MXP *mxp)
+{
+  MxpHook(A->ops, &mxp->stock, mult, MatMult_MXP);
+  MxpHook(A->ops, &mxp->stock, multadd, MatMultAdd_MXP);
+  MxpHook(A->ops, &mxp->stock, multtranspose, MatMultTranspose_MXP);
+  MxpHook(A->ops, &mxp->stock, multtransposeadd, MultiplyTranspose);
+  A->ops->residual                  = MatResidual_MXP;
+  A->ops->multhermitiantranspose    = NULL;
+  A->ops->multhermitiantransposeadd = NULL;
+}

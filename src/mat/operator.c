@@ -1,0 +1,195 @@
+/* Keeps the packed copy of an AIJ matrix up to date, and multiplies with it. */
+#include <petsc/private/matimpl.h>
+#include "operator.h"
+
+PetscErrorCode MxpOperatorDestroy(MxpOperator *op)
+{
+  PetscFunctionBegin;
+  for (int b = 0; b < MXP_BLOCKS; b++) PetscCall(MxpBlockDestroy(&op->block[b]));
+  PetscCall(PetscFree2(op->ghostStart, op->ghostTarget));
+  PetscCall(MxpHaloDestroy(&op->halo));
+  PetscCall(MxpRelease(&op->border));
+  PetscCall(MxpRelease(&op->wide));
+  *op = (MxpOperator){0};
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The ghost block of a sequential matrix is NULL. */
+PetscErrorCode MxpGetBlocks(Mat A, Mat blocks[MXP_BLOCKS])
+{
+  PetscBool parallel;
+
+  PetscFunctionBegin;
+  blocks[MXP_LOCAL] = A;
+  blocks[MXP_GHOST] = NULL;
+  PetscCall(PetscObjectBaseTypeCompare((PetscObject)A, MATMPIAIJ, &parallel));
+  if (parallel) PetscCall(MatMPIAIJGetSeqAIJ(A, &blocks[MXP_LOCAL], &blocks[MXP_GHOST], NULL));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* These point into PETSc's own arrays, and need no restoring. */
+static PetscErrorCode GetPattern(Mat block, MxpCSR *csr)
+{
+  PetscBool done;
+
+  PetscFunctionBegin;
+  *csr = (MxpCSR){.columns = block->cmap->n};
+  PetscUseTypeMethod(block, getrowij, 0, PETSC_FALSE, PETSC_FALSE, &csr->rows, &csr->start, &csr->column, &done);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Reads the values on the device if they are there. Asking for them there otherwise would make stock's device copy. */
+static PetscErrorCode GetValues(MxpDevice *device, Mat block, MxpCSR *csr)
+{
+  const PetscScalar *values;
+
+  PetscFunctionBegin;
+#if PetscDefined(HAVE_DEVICE)
+  if (device->family->native && !block->boundtocpu && PetscOffloadDevice(block->offloadmask) && csr->start[csr->rows]) {
+    PetscCall(MatSeqAIJGetCSRAndMemType(block, NULL, &csr->deviceColumn, (PetscScalar **)&csr->values, NULL));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+#endif
+  PetscCall(MatSeqAIJGetArrayRead(block, &values));
+  csr->values = values;
+  PetscCall(MatSeqAIJRestoreArrayRead(block, &values));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Finds the rows that have ghosts. */
+static PetscErrorCode FindBorder(MxpOperator *op, const MxpCSR *csr)
+{
+  const int height = op->device->queue.height;
+  uint8_t  *border;
+  PetscInt  rows = 0;
+
+  PetscFunctionBegin;
+  for (PetscInt row = 0; row < csr->rows; row++) rows += MxpRowLength(csr, row) > 0;
+  PetscCall(PetscFree2(op->ghostStart, op->ghostTarget));
+  PetscCall(PetscMalloc2(rows + 1, &op->ghostStart, rows + 1, &op->ghostTarget));
+  PetscCall(PetscCalloc1(MxpDivideUp(csr->rows, height), &border));
+  op->ghostRows = 0;
+  for (PetscInt row = 0; row < csr->rows; row++) {
+    if (!MxpRowLength(csr, row)) continue;
+    border[row / height]             = 1;
+    op->ghostStart[op->ghostRows]    = csr->start[row];
+    op->ghostTarget[op->ghostRows++] = (int32_t)row;
+  }
+  op->ghostStart[rows] = csr->start[csr->rows];
+  PetscCall(MxpUploadNew(op->device, border, (size_t)MxpDivideUp(csr->rows, height), &op->border));
+  PetscCall(PetscFree(border));
+  PetscCall(MxpReserve(op->device, rows ? (size_t)csr->rows * sizeof(double) : 0, &op->wide));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Pack(MxpOperator *op, Mat blocks[MXP_BLOCKS], MxpCSR csr[MXP_BLOCKS], PetscBool layOut)
+{
+  PetscFunctionBegin;
+  if (op->parallel) {
+    if (layOut) PetscCall(FindBorder(op, &csr[MXP_GHOST]));
+    csr[MXP_GHOST].rows   = op->ghostRows;
+    csr[MXP_GHOST].start  = op->ghostStart;
+    csr[MXP_GHOST].target = op->ghostTarget;
+  }
+  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
+    PetscBool symmetric;
+
+    PetscCall(GetValues(op->device, blocks[b], &csr[b]));
+    if (layOut) {
+      PetscCall(MxpGuessSymmetric(op->device, &csr[b], &symmetric));
+      PetscCall(MxpBlockLayOut(&op->block[b], op->device, &csr[b], symmetric));
+    }
+    /* The ghost block learns the diagonal through wide, to put its own rounding errors there. It cannot tell components apart. */
+    const PetscBool shareDiagonal = (PetscBool)(csr[MXP_LOCAL].square && op->block[MXP_LOCAL].packed.block == 1);
+    PetscCall(MxpBlockSetValues(&op->block[b], &csr[b], op->storage, shareDiagonal ? op->wide.data : NULL));
+  }
+  op->packs++;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/*
+  Collective. Some changes move only the state of an MPI matrix, and others only that of a block, perhaps on one rank.
+*/
+PetscErrorCode MxpOperatorUpdate(MxpOperator *op, MxpDevice *device, Mat A, MxpStorage storage)
+{
+  Mat       blocks[MXP_BLOCKS];
+  MxpCSR    csr[MXP_BLOCKS]   = {0};
+  MxpStamp  stamp[MXP_BLOCKS] = {0};
+  PetscBool layOut            = (PetscBool)(!op->valid || op->device != device);
+  PetscBool repack            = (PetscBool)(op->state != ((PetscObject)A)->state);
+
+  PetscFunctionBegin;
+  PetscCall(MxpGetBlocks(A, blocks));
+  if (blocks[MXP_GHOST]) PetscCall(MxpHaloUpdate(&op->halo, device, A, blocks[MXP_GHOST]->cmap->n));
+  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
+    const MxpStamp *old = &op->stamp[b];
+
+    PetscCall(GetPattern(blocks[b], &csr[b]));
+    stamp[b] = (MxpStamp){((PetscObject)blocks[b])->id, blocks[b]->nonzerostate, ((PetscObject)blocks[b])->state, csr[b].start[csr[b].rows], csr[b].columns};
+    if (stamp[b].id != old->id || stamp[b].pattern != old->pattern || stamp[b].entries != old->entries || stamp[b].columns != old->columns) layOut = PETSC_TRUE;
+    if (stamp[b].values != old->values) repack = PETSC_TRUE;
+  }
+  if (!layOut && !repack && storage.exact == op->storage.exact && storage.precision == op->storage.precision) PetscFunctionReturn(PETSC_SUCCESS);
+
+  PetscCall(PetscLogEventBegin(MXP_Pack, A, 0, 0, 0));
+  op->valid             = PETSC_FALSE;
+  op->device            = device;
+  op->parallel          = (PetscBool)(blocks[MXP_GHOST] != NULL);
+  op->storage           = storage;
+  csr[MXP_LOCAL].square = (PetscBool)(A->rmap->rstart == A->cmap->rstart && A->rmap->n == A->cmap->n);
+  PetscCall(Pack(op, blocks, csr, layOut));
+  PetscCall(PetscArraycpy(op->stamp, stamp, MXP_BLOCKS));
+  op->state = ((PetscObject)A)->state;
+  op->valid = PETSC_TRUE;
+  PetscCall(PetscLogEventEnd(MXP_Pack, A, 0, 0, 0));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The narrowest precision to which this rank's values are rounded, and the widest that one of its blocks needed */
+void MxpOperatorPrecisions(const MxpOperator *op, MXPPrecision *narrowest, MXPPrecision *needed)
+{
+  *narrowest = MXP_PRECISION_DOUBLE;
+  *needed    = op->storage.precision;
+  for (int b = 0; b < (op->parallel ? MXP_BLOCKS : 1); b++) {
+    const MxpBlock *block = &op->block[b];
+
+    if (block->rounded && MxpBits(block->packed.precision) < MxpBits(*narrowest)) *narrowest = block->packed.precision;
+    if (MxpBits(block->needed) > MxpBits(*needed)) *needed = block->needed;
+  }
+}
+
+/* Collective. The local product runs while the ghosts travel. */
+PetscErrorCode MxpOperatorApply(MxpOperator *op, const MxpProduct *product)
+{
+  const MxpBlock *local = &op->block[MXP_LOCAL], *ghost = &op->block[MXP_GHOST];
+  const PetscBool border = (PetscBool)(op->parallel && op->ghostRows), narrow = (PetscBool)(product->y.precision != MXP_PRECISION_DOUBLE);
+  MxpProductArgs  args   = {local->packed, MxpBlockSource(local, product->exact), product->x, product->y, product->z, product->x.data, product->factor, product->dot, .gate = product->gate};
+
+  PetscFunctionBegin;
+  if (op->parallel) PetscCall(MxpHaloBegin(&op->halo, product->x));
+  if (border && narrow) {
+    args.border = op->border.data;
+    args.wide   = op->wide.data;
+  }
+  MxpLaunch(op->device, Product, &args);
+  if (op->parallel) PetscCall(MxpHaloEnd(&op->halo, product->x.precision, &args.x));
+  if (!border) PetscFunctionReturn(PETSC_SUCCESS);
+  args.matrix   = ghost->packed;
+  args.source   = MxpBlockSource(ghost, product->exact);
+  args.z        = narrow ? MxpDoubles(op->wide.data) : product->y;
+  args.addToDot = true;
+  args.border   = NULL;
+  MxpLaunch(op->device, Product, &args);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Counts products that really ran, with PETSc's flops: the first term of a row is not an addition unless there is a z. */
+PetscErrorCode MxpOperatorLog(MxpOperator *op, PetscInt products, PetscBool add)
+{
+  const int64_t entries = op->block[MXP_LOCAL].entries + (op->parallel ? op->block[MXP_GHOST].entries : 0);
+
+  PetscFunctionBegin;
+  op->products += products;
+  PetscCall(MxpLogFlops(op->device, (PetscLogDouble)products * (PetscLogDouble)(2 * entries - (add ? 0 : op->block[MXP_LOCAL].filledRows))));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

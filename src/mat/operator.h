@@ -1,0 +1,72 @@
+/* The packed copy of a sequential or MPI AIJ matrix, and its product. */
+#pragma once
+
+#include <petscsf.h>
+#include "block.h"
+
+/* The entries of x that other ranks own and this rank's rows use */
+typedef struct {
+  PetscObjectId source; /* PETSc's own graph, from which this one was made */
+  PetscSF       sf;     /* from the send buffer to the ghosts */
+  PetscInt      sends, ghosts;
+  int32_t      *sendIndex;
+  MxpDevice    *device;
+  PetscBool     pinned; /* MPI sees host memory only */
+  MxpBuffer     index, send, receive, ghost;
+} MxpHalo;
+
+PETSC_INTERN PetscErrorCode MxpHaloUpdate(MxpHalo *, MxpDevice *, Mat, PetscInt);
+PETSC_INTERN PetscErrorCode MxpHaloBegin(MxpHalo *, MxpArray);
+PETSC_INTERN PetscErrorCode MxpHaloEnd(MxpHalo *, MXPPrecision, MxpArray *);
+PETSC_INTERN PetscErrorCode MxpHaloDestroy(MxpHalo *);
+
+/* What a sequential matrix was when it was packed */
+typedef struct {
+  PetscObjectId    id;
+  PetscObjectState pattern, values;
+  PetscInt         entries, columns;
+} MxpStamp;
+
+enum {
+  MXP_LOCAL,
+  MXP_GHOST,
+  MXP_BLOCKS
+};
+
+typedef struct {
+  MxpDevice       *device;
+  PetscBool        parallel;
+  PetscBool        valid; /* the last update ran to its end */
+  MxpStorage       storage;
+  PetscObjectState state;
+  MxpStamp         stamp[MXP_BLOCKS];
+  MxpBlock         block[MXP_BLOCKS];
+  PetscInt         ghostRows; /* the ghost block leaves out its empty rows */
+  PetscInt        *ghostStart;
+  int32_t         *ghostTarget;
+  MxpHalo          halo;
+  MxpBuffer        border, wide; /* rows with ghosts, and their local sums in double, so that they too round once */
+  PetscCount       products, packs;
+} MxpOperator;
+
+/* y = z + factor A x, and dot = this rank's part of x . (factor A x) */
+typedef struct {
+  MxpArray      x, y, z; /* z is optional */
+  double        factor;
+  PetscBool     exact;
+  double       *dot;  /* optional, in the device's memory */
+  const double *gate; /* optional, in the device's memory: do nothing if it holds zero */
+} MxpProduct;
+
+PETSC_INTERN PetscErrorCode MxpOperatorUpdate(MxpOperator *, MxpDevice *, Mat, MxpStorage);
+PETSC_INTERN PetscErrorCode MxpOperatorApply(MxpOperator *, const MxpProduct *);
+PETSC_INTERN PetscErrorCode MxpOperatorLog(MxpOperator *, PetscInt, PetscBool);
+PETSC_INTERN void           MxpOperatorPrecisions(const MxpOperator *, MXPPrecision *, MXPPrecision *);
+PETSC_INTERN PetscErrorCode MxpOperatorDestroy(MxpOperator *);
+PETSC_INTERN PetscErrorCode MxpGetBlocks(Mat, Mat[MXP_BLOCKS]);
+
+/* Orders precisions from the narrowest */
+static inline int MxpBits(MXPPrecision precision)
+{
+  return -ilogb(MxpRoundoff(precision));
+}

@@ -1,0 +1,174 @@
+/* Rounds the values of a block that is laid out, in the narrowest storage that holds them. */
+#include "block.h"
+
+/* One way to store the values */
+typedef struct {
+  MXPPrecision precision;
+  MxpTail      tail;
+  double       scale;
+  PetscBool    lossless; /* a try at heads narrower than were asked for, which counts only if they lose nothing */
+} Plan;
+
+/* The rows of some whole tiles, and their values where kernels can read them */
+typedef struct {
+  int64_t       firstTile, endTile, firstEntry, entries;
+  const double *values;
+} Chunk;
+
+static int64_t TileStart(const MxpCSR *csr, int64_t tile)
+{
+  return csr->start[PetscMin(tile * MXP_TILE, csr->rows)];
+}
+
+/* Values on the host pass through a small buffer on a GPU, and through the cache on a CPU. Start from a zeroed chunk. */
+static PetscErrorCode NextChunk(MxpBlock *block, const MxpCSR *csr, Chunk *chunk)
+{
+  const int64_t tiles = MxpDivideUp(csr->rows, MXP_TILE), size = csr->deviceColumn ? INT64_MAX : block->device->gpu ? 1 << 22 : 1 << 15;
+
+  PetscFunctionBegin;
+  chunk->firstTile  = chunk->endTile++;
+  chunk->firstEntry = TileStart(csr, chunk->firstTile);
+  while (chunk->endTile < tiles && TileStart(csr, chunk->endTile + 1) - chunk->firstEntry <= size) chunk->endTile++;
+  chunk->entries = TileStart(csr, chunk->endTile) - chunk->firstEntry;
+  chunk->values  = PetscSafePointerPlusOffset(csr->values, chunk->firstEntry);
+  if (!csr->deviceColumn) PetscCall(MxpShare(block->device, chunk->values, (size_t)chunk->entries * sizeof(double), &block->buffer[MXP_VALUES], (const void **)&chunk->values));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode FindLargest(MxpBlock *block, const MxpCSR *csr, double *largest)
+{
+  MxpMeasures measures;
+
+  PetscFunctionBegin;
+  *largest = 0;
+  for (Chunk chunk = {0}; chunk.endTile * MXP_TILE < csr->rows;) {
+    PetscCall(NextChunk(block, csr, &chunk));
+    PetscCall(MxpMeasure(block->device, chunk.entries, MxpDoubles(chunk.values), MXP_NO_ARRAY, &measures));
+    *largest = MxpLarger(*largest, measures.max);
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode PackSlices(MxpBlock *block, MxpPackValuesArgs args, int64_t first, int64_t end)
+{
+  const int64_t slots = (end - first) * block->packed.height;
+
+  PetscFunctionBegin;
+  if (!slots) PetscFunctionReturn(PETSC_SUCCESS);
+  args.firstSlot = first * block->packed.height;
+  if (args.heads && block->mirrored) {
+    args.tails = false;
+    MxpLaunch(block->device, PackValues, &args, slots);
+    args.heads = false;
+  }
+  args.tails = true;
+  MxpLaunch(block->device, PackValues, &args, slots);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, double *diagonal, MxpFindings *findings)
+{
+  MxpDevice      *device  = block->device;
+  MxpPacked      *m       = &block->packed;
+  MxpBuffer      *buffer  = block->buffer;
+  const PetscBool heads   = (PetscBool)(plan.precision != MXP_PRECISION_DOUBLE);
+  const PetscBool correct = (PetscBool)(heads && !plan.lossless && (csr->square || diagonal));
+  const int64_t   perTile = MXP_TILE / m->height;
+
+  PetscFunctionBegin;
+  PetscCall(MxpReserve(device, heads ? (size_t)block->headCount * MxpBytes(plan.precision) : 0, &buffer[MXP_HEADS]));
+  PetscCall(MxpReserve(device, (size_t)block->tailCount * (plan.tail == MXP_TAIL_DOUBLE ? 8 : plan.tail == MXP_TAIL_REMAINDER ? 4 : 0), &buffer[MXP_TAILS]));
+  PetscCall(MxpReserve(device, correct ? (size_t)m->slices * m->height * MxpBytes(MxpCorrectionPrecision(plan.precision)) : 0, &buffer[MXP_CORRECTION]));
+  PetscCall(MxpReserve(device, sizeof(*findings), &buffer[MXP_FINDINGS]));
+  PetscCall(MxpZero(&buffer[MXP_FINDINGS]));
+  m->precision  = plan.precision;
+  m->tailKind   = plan.tail;
+  m->scale      = plan.scale;
+  m->heads      = buffer[MXP_HEADS].data;
+  m->tails      = buffer[MXP_TAILS].data;
+  m->correction = buffer[MXP_CORRECTION].data;
+
+  MxpPackValuesArgs args = {
+    .matrix = *m, .pattern = {device->separate ? buffer[MXP_START].data : csr->start, NULL, sizeof(PetscInt)}, .heads = heads, .square = csr->square, .diagonal = diagonal, .findings = buffer[MXP_FINDINGS].data
+  };
+  for (Chunk chunk = {0}; chunk.endTile * MXP_TILE < csr->rows;) {
+    PetscCall(NextChunk(block, csr, &chunk));
+    args.values     = chunk.values;
+    args.firstEntry = chunk.firstEntry;
+    PetscCall(PackSlices(block, args, chunk.firstTile * perTile, PetscMin(chunk.endTile * perTile, m->slices)));
+    PetscCall(PackSlices(block, args, m->slices + block->firstSegment[chunk.firstTile], m->slices + block->firstSegment[chunk.endTile]));
+  }
+  PetscCall(MxpDownload(device, findings, args.findings, sizeof(*findings)));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The largest value goes near the top of the format's range, with room above it unless it is sure to be the largest. */
+static Plan MakePlan(MXPPrecision precision, PetscBool exact, double largest, PetscBool sure)
+{
+  if (precision == MXP_PRECISION_DOUBLE || !isfinite(largest)) return (Plan){MXP_PRECISION_DOUBLE, MXP_TAIL_DOUBLE, 1, PETSC_FALSE};
+
+  const int top      = precision == MXP_PRECISION_HALF ? (sure ? 14 : 10) : (sure ? 100 : 0);
+  const int exponent = largest > 0 ? ilogb(largest) - top : 0;
+  return (Plan){precision, !exact ? MXP_TAIL_NONE : precision == MXP_PRECISION_SINGLE ? MXP_TAIL_REMAINDER : MXP_TAIL_DOUBLE, ldexp(1, PetscClipInterval(exponent, -1000, 1000)), PETSC_FALSE};
+}
+
+/* diagonal: see MxpPackValuesArgs. */
+PetscErrorCode MxpBlockSetValues(MxpBlock *block, const MxpCSR *csr, MxpStorage storage, double *diagonal)
+{
+  MXPPrecision precision = storage.precision;
+  PetscBool    sure      = PETSC_FALSE, fewBits;
+  double       largest;
+  MxpFindings  found;
+
+  PetscFunctionBegin;
+  PetscCall(MxpGuessValues(block->device, csr, &largest, &fewBits));
+  Plan plan = MakePlan(precision, storage.exact, largest, sure);
+  if (fewBits && isfinite(largest)) {
+    plan          = MakePlan(MXP_PRECISION_HALF, PETSC_FALSE, largest, sure);
+    plan.lossless = PETSC_TRUE;
+  }
+  for (;;) {
+    PetscCall(Pack(block, csr, plan, diagonal, &found));
+    if (found.asymmetric && !found.outOfRange) PetscCall(MxpBlockLayOut(block, block->device, csr, PETSC_FALSE));
+    else if (plan.lossless && (found.rounded || found.outOfRange)) plan = MakePlan(precision, storage.exact, largest, sure);
+    else if (found.outOfRange) {
+      if (sure) precision = precision == MXP_PRECISION_SINGLE ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE;
+      else PetscCall(FindLargest(block, csr, &largest));
+      sure = PETSC_TRUE;
+      plan = MakePlan(precision, storage.exact, largest, sure);
+    } else if (found.longTail) plan.tail = MXP_TAIL_DOUBLE;
+    else break;
+  }
+
+  block->magnitude = largest;
+  block->rounded   = (PetscBool)found.rounded;
+  block->needed    = plan.lossless ? precision : plan.precision;
+  if (!found.rounded && plan.precision != MXP_PRECISION_DOUBLE) {
+    PetscCall(MxpRelease(&block->buffer[MXP_TAILS]));
+    PetscCall(MxpRelease(&block->buffer[MXP_CORRECTION]));
+    block->packed.tailKind = MXP_TAIL_NONE;
+    block->packed.tails = block->packed.correction = NULL;
+  }
+  PetscCall(MxpBlockRelease(block, MXP_TEMPORARY));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* What a product reads if it wants exact values, or if rounded ones will do */
+MxpSource MxpBlockSource(const MxpBlock *block, PetscBool exact)
+{
+  const MxpPacked *m = &block->packed;
+
+  if (m->precision == MXP_PRECISION_DOUBLE || (exact && m->tailKind == MXP_TAIL_DOUBLE)) return MXP_SOURCE_DOUBLE;
+  if (exact && m->tailKind == MXP_TAIL_REMAINDER) return MXP_SOURCE_JOINED;
+  return m->precision == MXP_PRECISION_SINGLE ? MXP_SOURCE_SINGLE : m->precision == MXP_PRECISION_HALF ? MXP_SOURCE_HALF : MXP_SOURCE_BFLOAT16;
+}
+
+size_t MxpBlockBytesRead(const MxpBlock *block, PetscBool exact)
+{
+  const MxpSource  source = MxpBlockSource(block, exact);
+  const MxpBuffer *buffer = block->buffer;
+  size_t           bytes  = buffer[MXP_SLICE].bytes + buffer[MXP_DIAGONALS].bytes + buffer[MXP_INDICES].bytes + buffer[MXP_ORDER].bytes + buffer[MXP_TARGET].bytes;
+
+  if (source != MXP_SOURCE_DOUBLE) bytes += buffer[MXP_HEADS].bytes;
+  return bytes + buffer[MxpIsRounded(source) ? MXP_CORRECTION : MXP_TAILS].bytes;
+}

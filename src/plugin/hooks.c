@@ -1,0 +1,178 @@
+/* Every place where the plugin steps in front of PETSc's own constructors, so that the two type options are enough. */
+#include <petscdm.h>
+#include "plugin.h"
+
+static PetscFunctionList stockKSP, stockDM, stockVec;
+static PetscOptions      vecRequests; /* the -vec_type options that named one of our types */
+
+/* The family that an option names, or NULL */
+static PetscErrorCode FindFamily(PetscOptions options, const char prefix[], const char option[], const MxpFamily **family)
+{
+  char type[64] = "";
+
+  PetscFunctionBegin;
+  *family = NULL;
+  PetscCall(PetscOptionsGetString(options, prefix, option, type, sizeof(type), NULL));
+  for (const MxpFamily *f = MxpFamilies; f < MxpFamilies + MXP_FAMILIES; f++) {
+    if (!strcmp(type, f->vecType) || !strcmp(type, f->matType)) *family = f;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* What -vec_type names, now or before TakeVecRequests() */
+static PetscErrorCode FindVecFamily(const char prefix[], const MxpFamily **family)
+{
+  PetscFunctionBegin;
+  PetscCall(FindFamily(NULL, prefix, "-vec_type", family));
+  if (!*family) PetscCall(FindFamily(vecRequests, prefix, "-vec_type", family));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/*
+  VecSetType() rebuilds a vector for a type that it does not know, before we can see it, and so loses its ghosts and the
+  user's array. It converts in place for its own types. So -vec_type is changed to the stock type that ours extends, and
+  the constructor of that type attaches the rest.
+*/
+static PetscErrorCode TakeVecRequests(void)
+{
+  char   **names, **values;
+  PetscInt count;
+
+  PetscFunctionBegin;
+  PetscCall(PetscOptionsCreate(&vecRequests));
+  PetscCall(PetscOptionsLeftGet(NULL, &count, &names, &values));
+  for (PetscInt i = 0; i < count; i++) {
+    PetscBool vec, other;
+    char      option[PETSC_MAX_OPTION_NAME];
+
+    PetscCall(PetscStrendswith(names[i], "vec_type", &vec));
+    other = (PetscBool)(strstr(names[i], "dm_vec_type") || strstr(names[i], "mat_vec_type"));
+    for (const MxpFamily *f = MxpFamilies; f < MxpFamilies + MXP_FAMILIES && vec && !other && values[i]; f++) {
+      if (strcmp(values[i], f->vecType) != 0) continue;
+      PetscCall(PetscSNPrintf(option, sizeof(option), "-%s", names[i]));
+      PetscCall(PetscOptionsSetValue(vecRequests, option, f->vecType));
+      PetscCall(PetscOptionsSetValue(NULL, option, f->stockVecType));
+      break;
+    }
+  }
+  PetscCall(PetscOptionsLeftRestore(NULL, &count, &names, &values));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode CreateVec(Vec v, VecType type)
+{
+  const MxpFamily *family;
+  MxpDevice       *device;
+  PetscErrorCode (*create)(Vec);
+
+  PetscFunctionBegin;
+  PetscCall(FindFamily(vecRequests, ((PetscObject)v)->prefix, "-vec_type", &family));
+  if (family && strcmp(type, family->stockVecType) != 0) family = NULL;
+  if (family) PetscCall(MxpDeviceGet(family, &device));
+  PetscCall(PetscFunctionListFind(stockVec, type, &create));
+  PetscCall(create(v));
+  if (family) PetscCall(VecMXPAttach(v, family));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+#define DEFINE_VEC_CONSTRUCTOR(id) \
+  static PetscErrorCode CreateVec_##id(Vec v) { return CreateVec(v, MxpFamilies[id].stockVecType); }
+DEFINE_VEC_CONSTRUCTOR(MXP_HOST)
+DEFINE_VEC_CONSTRUCTOR(MXP_CUDA)
+DEFINE_VEC_CONSTRUCTOR(MXP_HIP)
+
+/* The type options reach a DM's objects as -dm_vec_type and -dm_mat_type would, and those still override them. */
+static PetscErrorCode CreateDM(DM dm)
+{
+  const MxpFamily *family;
+  PetscErrorCode (*create)(DM);
+
+  PetscFunctionBegin;
+  PetscCall(PetscFunctionListFind(stockDM, ((PetscObject)dm)->type_name, &create));
+  PetscCall(create(dm));
+
+  VecType vecType;
+  MatType matType;
+  PetscCall(DMGetVecType(dm, &vecType));
+  PetscCall(DMGetMatType(dm, &matType));
+  PetscCall(FindVecFamily(NULL, &family));
+  if (family && !strcmp(vecType, VECSTANDARD)) PetscCall(DMSetVecType(dm, family->vecType));
+  PetscCall(FindFamily(NULL, NULL, "-mat_type", &family));
+  if (family && !strcmp(matType, MATAIJ)) PetscCall(DMSetMatType(dm, family->aijMatType));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* KSPSetType() does not tell a constructor which type it is for, so each type needs a function of its own. */
+#define EIGHT(X, n)     X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
+#define OCTAL_SLOTS(X) EIGHT(X, 00) EIGHT(X, 01) EIGHT(X, 02) EIGHT(X, 03) EIGHT(X, 04) EIGHT(X, 05) EIGHT(X, 06) EIGHT(X, 07) EIGHT(X, 010) EIGHT(X, 011) EIGHT(X, 012) EIGHT(X, 013)
+
+static const char **kspTypes;
+
+static PetscErrorCode CreateKSP(KSP ksp, int slot)
+{
+  PetscErrorCode (*create)(KSP);
+
+  PetscFunctionBegin;
+  PetscCall(PetscFunctionListFind(stockKSP, kspTypes[slot], &create));
+  PetscCall(create(ksp));
+  PetscCall(KSPMXPAttach(ksp, kspTypes[slot]));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+#define DEFINE_KSP_CONSTRUCTOR(slot) \
+  static PetscErrorCode CreateKSP_##slot(KSP ksp) { return CreateKSP(ksp, slot); }
+#define LIST_KSP_CONSTRUCTOR(slot) CreateKSP_##slot,
+OCTAL_SLOTS(DEFINE_KSP_CONSTRUCTOR)
+
+PetscErrorCode MxpHooksInstall(void)
+{
+  PetscErrorCode (*const createKSP[])(KSP)             = {OCTAL_SLOTS(LIST_KSP_CONSTRUCTOR)};
+  PetscErrorCode (*const createVec[MXP_FAMILIES])(Vec) = {CreateVec_MXP_HOST, CreateVec_MXP_CUDA, CreateVec_MXP_HIP};
+  const char **dmTypes;
+  int          count;
+
+  PetscFunctionBegin;
+  PetscCall(PetscFunctionListDuplicate(KSPList, &stockKSP));
+  PetscCall(PetscFunctionListGet(stockKSP, &kspTypes, &count));
+  PetscCheck(count <= (int)PETSC_STATIC_ARRAY_LENGTH(createKSP), PETSC_COMM_SELF, PETSC_ERR_SUP, "There are %d KSP types, more than petsc-mxp can wrap", count);
+  for (int i = 0; i < count && kspTypes[i]; i++) PetscCall(KSPRegister(kspTypes[i], createKSP[i]));
+
+  PetscCall(PetscFunctionListDuplicate(DMList, &stockDM));
+  PetscCall(PetscFunctionListGet(stockDM, &dmTypes, &count));
+  for (int i = 0; i < count && dmTypes[i]; i++) {
+    /* A shell only hands out what it was given. */
+    if (strcmp(dmTypes[i], DMSHELL) != 0) PetscCall(DMRegister(dmTypes[i], CreateDM));
+  }
+  PetscCall(PetscFree(dmTypes));
+
+  PetscCall(TakeVecRequests());
+  PetscCall(PetscFunctionListDuplicate(VecList, &stockVec));
+  for (int id = 0; id < MXP_FAMILIES; id++) PetscCall(VecRegister(MxpFamilies[id].stockVecType, createVec[id]));
+  MxpSolves = (MxpSolveCounts){0};
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* No option reaches an object that the program does not set from options, so the user must hear of it. */
+static PetscErrorCode WarnIfUnused(void)
+{
+  const MxpFamily *family;
+
+  PetscFunctionBegin;
+  PetscCall(FindFamily(NULL, NULL, "-mat_type", &family));
+  if (family && MxpSolves.all && !MxpSolves.involved && !PetscGlobalRank) {
+    PetscCall(PetscFPrintf(PETSC_COMM_SELF, PETSC_STDERR, "WARNING! -mat_type %s was given, but no solve had a matrix of that type. Does the program call MatSetFromOptions()?\n", family->matType));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MxpHooksRemove(void)
+{
+  PetscFunctionBegin;
+  PetscCall(WarnIfUnused());
+  PetscCall(PetscFree(kspTypes));
+  PetscCall(PetscFunctionListDestroy(&stockKSP));
+  PetscCall(PetscFunctionListDestroy(&stockDM));
+  PetscCall(PetscFunctionListDestroy(&stockVec));
+  PetscCall(PetscOptionsDestroy(&vecRequests));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

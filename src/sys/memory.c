@@ -1,0 +1,123 @@
+/* Buffers in a device's memory, and moving data in and out of them. */
+#include "sys.h"
+
+PetscErrorCode MxpRelease(MxpBuffer *buffer)
+{
+  MxpDevice *device = buffer->device;
+
+  PetscFunctionBegin;
+  if (buffer->data) {
+    MxpCall(device, device->backend.runtime.release(buffer->data, buffer->pinned));
+    if (!buffer->pinned) device->used -= buffer->bytes;
+  }
+  *buffer = (MxpBuffer){0};
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Reserve(MxpDevice *device, size_t bytes, PetscBool pinned, MxpBuffer *buffer)
+{
+  const double mebibyte = 1048576;
+  void        *data;
+
+  PetscFunctionBegin;
+  if (buffer->device == device && buffer->bytes == bytes && buffer->pinned == pinned) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MxpRelease(buffer));
+  if (!bytes) PetscFunctionReturn(PETSC_SUCCESS);
+
+  const PetscBool allowed = (PetscBool)(pinned || bytes <= device->limit - device->used);
+  const int       code    = allowed ? device->backend.runtime.allocate(&data, bytes, pinned) : 0;
+  PetscCheck(allowed && !code, PETSC_COMM_SELF, PETSC_ERR_GPU_RESOURCE, "Out of %s%s memory: petsc-mxp holds %.1f MiB and cannot get %.1f MiB more (%s)", pinned ? "pinned " : "", device->family->name, (double)device->used / mebibyte, (double)bytes / mebibyte,
+             allowed ? device->backend.runtime.describe(code) : "over -mxp_memory_limit");
+  if (!pinned) device->used += bytes;
+  *buffer = (MxpBuffer){data, bytes, device, pinned};
+  /* NaN in every format, so that tests without a GPU see a read of memory that nothing wrote */
+  if (device->separate && !device->gpu) memset(data, 0xff, bytes);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MxpReserve(MxpDevice *device, size_t bytes, MxpBuffer *buffer)
+{
+  return Reserve(device, bytes, PETSC_FALSE, buffer);
+}
+
+PetscErrorCode MxpReservePinned(MxpDevice *device, size_t bytes, MxpBuffer *buffer)
+{
+  return Reserve(device, bytes, PETSC_TRUE, buffer);
+}
+
+PetscErrorCode MxpZero(MxpBuffer *buffer)
+{
+  PetscFunctionBegin;
+  if (!buffer->bytes) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MxpDeviceFollowStream(buffer->device));
+  MxpCall(buffer->device, buffer->device->backend.runtime.zero(&buffer->device->queue, buffer->data, buffer->bytes));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Copy(MxpDevice *device, PetscBool up, void *to, const void *from, size_t bytes)
+{
+  const PetscLogEvent event = up ? MXP_CopyToGPU : MXP_CopyFromGPU;
+
+  PetscFunctionBegin;
+  if (!bytes) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MxpDeviceFollowStream(device));
+  if (device->separate) PetscCall(PetscLogEventBegin(event, 0, 0, 0, 0));
+  MxpCall(device, device->backend.runtime.copy(&device->queue, to, from, bytes));
+  if (!up) PetscCall(MxpDeviceWait(device));
+  if (device->gpu && up) PetscCall(PetscLogCpuToGpu((PetscLogDouble)bytes));
+  if (device->gpu && !up) PetscCall(PetscLogGpuToCpu((PetscLogDouble)bytes));
+  if (device->separate) PetscCall(PetscLogEventEnd(event, 0, 0, 0, 0));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A source in pinned memory must stay as it is until the next wait. */
+PetscErrorCode MxpUpload(MxpDevice *device, void *to, const void *from, size_t bytes)
+{
+  return Copy(device, PETSC_TRUE, to, from, bytes);
+}
+
+/* Waits for the data. */
+PetscErrorCode MxpDownload(MxpDevice *device, void *to, const void *from, size_t bytes)
+{
+  return Copy(device, PETSC_FALSE, to, from, bytes);
+}
+
+PetscErrorCode MxpUploadNew(MxpDevice *device, const void *from, size_t bytes, MxpBuffer *buffer)
+{
+  PetscFunctionBegin;
+  PetscCall(MxpReserve(device, bytes, buffer));
+  PetscCall(MxpUpload(device, buffer->data, from, bytes));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Lets kernels read host data: in place if they can, else through a copy in the buffer, which grows as needed. */
+PetscErrorCode MxpShare(MxpDevice *device, const void *host, size_t bytes, MxpBuffer *buffer, const void **shared)
+{
+  PetscFunctionBegin;
+  *shared = host;
+  if (device->separate) {
+    if (buffer->device != device || buffer->bytes < bytes) PetscCall(MxpReserve(device, bytes, buffer));
+    PetscCall(MxpUpload(device, buffer->data, host, bytes));
+    *shared = buffer->data;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MxpMeasure(MxpDevice *device, int64_t length, MxpArray x, MxpArray y, MxpMeasures *measures)
+{
+  const MxpMeasureArgs args = {{length, MXP_PRECISION_DOUBLE, device->results.data}, x, y};
+
+  PetscFunctionBegin;
+  MxpLaunch(device, Measure, &args);
+  PetscCall(MxpDownload(device, measures, device->results.data, sizeof(*measures)));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MxpScaleCopy(MxpDevice *device, int64_t length, double scale, MxpArray from, MxpArray to)
+{
+  const MxpCombineArgs args = {.stream = {length}, .out = to, .shift = -0.0, .terms = 1, .coefficient = {scale}, .term = {from}};
+
+  PetscFunctionBegin;
+  MxpLaunch(device, Combine, &args);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
