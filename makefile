@@ -135,7 +135,7 @@ programs: $(LIBRARY) $(TESTS) $(TUTORIALS) $(BENCH) $(EXAMPLES)
 
 $(TESTS) $(BENCH): %: %.o $(BUILD)/benchmarks/problems.o $(LIBRARY)
 	$(call quiet,LD) $(CC) $(filter %.o,$^) -o $@ $(PLUGIN) $(PETSC_LINK) $(LDFLAGS)
-$(TESTS): $(BUILD)/tests/support.o
+$(TESTS): $(BUILD)/tests/support.o $(BUILD)/tests/system.o
 
 # Examples and tutorials are plain PETSc programs, not linked to the plugin.
 $(EXAMPLES): %: %.o

@@ -53,7 +53,7 @@ typedef struct __attribute__((aligned(16))) {
 
 typedef struct {
   int64_t start; /* in the CSR arrays */
-  int64_t count;
+  int32_t count, row;
 } MxpSegment;
 
 typedef enum {
@@ -146,7 +146,7 @@ MXP_INLINE int64_t MxpIndex(const MxpPattern *p, const void *indices, int64_t i)
 typedef struct {
   int64_t start;
   int     stride, count;
-  int32_t row; /* negative for a segment, or past the last row */
+  int32_t row; /* negative past the last row */
 } MxpSpan;
 
 MXP_INLINE MxpSpan MxpSpanOf(const MxpPacked *m, const MxpPattern *p, int32_t slice, int lane)
@@ -158,8 +158,9 @@ MXP_INLINE MxpSpan MxpSpanOf(const MxpPacked *m, const MxpPattern *p, int32_t sl
     const MxpSegment segment = m->segment[slice - m->slices];
 
     span.start  = segment.start + lane;
+    span.row    = segment.row;
     span.stride = height;
-    span.count  = (int)((segment.count - lane + height - 1) / height);
+    span.count  = (segment.count - lane + height - 1) / height;
     return span;
   }
   const MxpSlice s   = m->slice[slice];

@@ -22,7 +22,10 @@
   #define MXP_GROUP      4        /* elements of a vector that one call of a kernel body handles */
   #define MXP_STRIDE     MXP_TILE /* distance between them */
   #define MXP_LANES      1        /* matrix rows that one call handles, and running sums kept for each total */
-  #define MXP_DEPTH      8        /* entries of a row that are in flight together */
+  #ifndef TUNE_DEPTH
+  #define TUNE_DEPTH 8
+  #endif
+  #define MXP_DEPTH      TUNE_DEPTH        /* entries of a row that are in flight together */
   #define MXP_HEIGHT(m)  MXP_WARP
   #define MXP_READ(p)    __ldg(p)
 #else

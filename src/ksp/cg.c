@@ -8,14 +8,16 @@
 #include "cg.h"
 
 /* As ratios of squared norms */
-#define DROP         (getenv("T_DROP") ? atof(getenv("T_DROP")) : 1e-2) /* replace the residual when it has fallen this far */
-#define RESTART_GAP  (getenv("T_RESTART") ? atof(getenv("T_RESTART")) : 0.25) /* with a gap this large, the direction no longer fits the residual */
-#define WIDEN_GAP    (getenv("T_WIDEN") ? atof(getenv("T_WIDEN")) : 0.25) /* with one this large, the precision is too narrow */
-#define GROWTH       1e12 /* from the last true residual: more means that the rounded operator is indefinite */
-#define PROGRESS     0.5  /* of the true residual, to show that it is still above what fp64 can attain */
-#define NO_PROGRESS  25e-4 /* of the recurrence, with none of the true residual, to show that it is not */
+#define DROP        1e-2  /* replace the residual when it has fallen this far */
+#define HARMLESS    25e-4 /* of the tolerance: a gap that is not worth disturbing the iteration for */
+#define LARGE_GAP   1e-2  /* the direction no longer fits the residual, and the precision is too narrow */
+#define SMALL_GAP   1e-8  /* too small to be the cause of a stall */
+#define GROWTH      1e12  /* from the last true residual: more means that the rounded operator is indefinite */
+#define PROGRESS    0.5   /* of the true residual, from its best so far */
+#define NO_PROGRESS 25e-4 /* of the recurrence in fp64, with no progress of the true residual: it is at what fp64 can attain */
 
 #define LONGEST_LEG 500 /* steps between looks at the true residual */
+#define IDLE_LEGS   6   /* legs without progress that make a stall */
 
 typedef struct {
   KSP         ksp;
@@ -26,11 +28,14 @@ typedef struct {
   PetscBool   isTrue;       /* last is of a recomputed residual */
   int         next, queued; /* in cg->record + 2 */
   PetscInt    leg;          /* steps since the residual was recomputed */
-  double      trueMeasure;  /* and what it was then */
+  PetscBool   lastLeg;      /* it need not be again before the end */
 
-  /* In fp64, once the recurrence has met the tolerance and the true residual has not */
-  KSPConvergedReason claim;
-  double             best, promised;
+  /* Measures of true residuals */
+  double   first, best, trueMeasure;
+  double   promised; /* how far the recurrence has fallen since the best */
+  PetscInt idleLegs;
+
+  KSPConvergedReason claim; /* in fp64: the recurrence has met the tolerance and the true residual has not */
 } Solve;
 
 static PetscBool IsNarrow(const Solve *s)
@@ -57,7 +62,7 @@ static void SetLimits(Solve *s)
 
   limits->lower = 0;
   limits->upper = INFINITY;
-  limits->drop  = IsNarrow(s) || s->claim ? DROP : 0;
+  limits->drop  = (IsNarrow(s) && !s->lastLeg) || s->claim ? DROP : 0;
   if (ksp->converged == KSPConvergedDefault && ksp->normtype != KSP_NORM_NONE) {
     limits->lower = PetscSqr(ksp->ttol / s->unit) * margin;
     limits->upper = PetscSqr(ksp->divtol * (ksp->rnorm0 / s->unit)) / margin;
@@ -81,17 +86,36 @@ static PetscErrorCode Adopt(Solve *s, const MxpCGTruth *truth, PetscBool restart
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* In fp64, judges whether the true residual still follows the recurrence, and gives up on the tolerance if it does not. */
-static void WeighClaim(Solve *s, double recurrence, double truth)
+static void TrackProgress(Solve *s, double recurrence, double truth, double gap)
 {
   s->promised *= recurrence / s->trueMeasure;
+  if (gap > SMALL_GAP) s->idleLegs++;
   if (truth < PROGRESS * s->best) {
     s->best     = truth;
     s->promised = 1;
+    s->idleLegs = 0;
   }
 }
 
-/* Recomputes the residual. With trouble, or if the result shows some, the solve moves to a wider precision. */
+/* Narrow vectors can cost iterations, and must not use up those that fp64 would have needed. */
+static PetscBool IsHalfway(const Solve *s)
+{
+  return (PetscBool)(s->ksp->its == s->ksp->max_it / 2 && s->ksp->its >= LONGEST_LEG);
+}
+
+/* What a recomputed residual says against the precision, or NULL */
+static const char *FindTrouble(const Solve *s, double truth, double gap)
+{
+  const double tolerance = s->cg->limits.lower;
+
+  if (truth <= tolerance) return NULL;
+  if (!(gap <= LARGE_GAP)) return "the true residual stopped following the iteration in a narrower precision";
+  if (s->idleLegs >= IDLE_LEGS) return "the iteration stalled in a narrower precision";
+  if (IsHalfway(s) && s->best > sqrt(s->first * tolerance)) return "a narrower precision was too slow for the limit on iterations";
+  return NULL;
+}
+
+/* Recomputes the residual. With trouble, or if the result shows some, the solve starts afresh in a wider precision. */
 static PetscErrorCode Replace(Solve *s, const char *trouble)
 {
   MxpCG       *cg         = s->cg;
@@ -105,26 +129,24 @@ static PetscErrorCode Replace(Solve *s, const char *trouble)
 
   const double measure = Measure(s, &truth.record);
   const double gap     = fmax(truth.gap / truth.record.rr, measure > recurrence ? PetscSqr(1 - sqrt(recurrence / measure)) : 0);
-  PetscBool    restart = (PetscBool)(trouble || !(gap <= RESTART_GAP));
   PetscCall(PetscInfo(s->ksp, "Iteration %" PetscInt_FMT ": true residual norm %g, relative gap %g\n", s->ksp->its, sqrt(measure) * s->unit, sqrt(gap)));
-  if (s->claim) WeighClaim(s, recurrence, measure);
-  if (IsNarrow(s)) {
-    const PetscBool grew = (PetscBool)!(measure < cg->limits.upper);
-
-    if (grew) {
-      PetscCall(MxpCGCopy(cg, &cg->saved, &cg->x));
-      PetscCall(MxpCGRecompute(cg));
-      restart = PETSC_TRUE;
-      trouble = "the residual grew in a narrower precision";
-    } else if (!trouble && measure > cg->limits.lower && !(gap <= WIDEN_GAP)) trouble = "the true residual stopped following the iteration in a narrower precision";
-    else if (!trouble && s->ksp->its >= PetscMax(LONGEST_LEG, s->ksp->max_it / 2) && measure > cg->limits.lower) trouble = "half of the allowed iterations went by in a narrower precision";
-    if (trouble) {
-      PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, trouble));
-      PetscCall(MxpCGSetPrecision(cg));
-      PetscCall(MxpCGReplace(cg, &truth));
-    }
+  TrackProgress(s, recurrence, measure, gap);
+  /* The gap of a leg is in proportion to the residual that it starts from. Near the end it is mostly fp64's own noise. */
+  s->lastLeg = (PetscBool)(IsNarrow(s) && gap * measure * (measure / s->trueMeasure) < HARMLESS * cg->limits.lower);
+  if (IsNarrow(s) && !(measure < cg->limits.upper)) {
+    PetscCall(MxpCGCopy(cg, &cg->saved, &cg->x));
+    PetscCall(MxpCGRecompute(cg));
+    trouble = "the residual grew in a narrower precision";
   }
-  PetscCall(Adopt(s, &truth, restart));
+  if (IsNarrow(s) && !trouble) trouble = FindTrouble(s, measure, gap);
+  if (trouble) {
+    PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, trouble));
+    PetscCall(MxpCGSetPrecision(cg));
+    PetscCall(MxpCGReplace(cg, &truth));
+    s->lastLeg  = PETSC_FALSE;
+    s->idleLegs = 0;
+  }
+  PetscCall(Adopt(s, &truth, (PetscBool)(trouble || !(gap <= LARGE_GAP))));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -192,7 +214,8 @@ static PetscErrorCode Queue(Solve *s)
 
   PetscFunctionBegin;
   steps = PetscMin(steps, ksp->max_it - ksp->its);
-  if (IsNarrow(s)) steps = PetscMin(steps, LONGEST_LEG - s->leg);
+  if (IsNarrow(s) && !s->lastLeg) steps = PetscMin(steps, LONGEST_LEG - s->leg);
+  if (IsNarrow(s) && ksp->its < ksp->max_it / 2) steps = PetscMin(steps, ksp->max_it / 2 - ksp->its);
   s->cg->record[0] = s->before;
   s->cg->record[1] = s->last;
   s->next          = 0;
@@ -225,7 +248,8 @@ static PetscErrorCode Step(Solve *s)
   s->leg++;
   ksp->its++;
   if (IsNarrow(s)) s->cg->mxp->info.narrowIterations++;
-  if ((IsNarrow(s) && s->leg == LONGEST_LEG) || ((IsNarrow(s) || s->claim) && !MxpCGMayGoOn(record, s->cg->limits))) PetscCall(Replace(s, NULL));
+  const PetscBool due = (PetscBool)(IsNarrow(s) && ((s->leg == LONGEST_LEG && !s->lastLeg) || IsHalfway(s)));
+  if (due || ((IsNarrow(s) || s->claim) && !MxpCGMayGoOn(record, s->cg->limits))) PetscCall(Replace(s, NULL));
 
   PetscCall(Test(s, PETSC_TRUE));
   if (ksp->reason > 0 && ksp->reason != KSP_CONVERGED_ITS && !s->isTrue) PetscCall(Verify(s));
@@ -256,7 +280,8 @@ static PetscErrorCode Iterate(KSP ksp, MxpCG *cg)
   s.unit          = cg->rUnit * (cg->limits.norm == MXP_CG_PRECONDITIONED ? cg->dUnit : cg->limits.norm == MXP_CG_NATURAL ? sqrt(cg->dUnit) : 1);
   PetscCall(MxpCGReplace(cg, &truth));
   PetscCall(Adopt(&s, &truth, PETSC_TRUE));
-  ksp->its = 0;
+  s.first = s.best = s.trueMeasure;
+  ksp->its         = 0;
   PetscCall(Test(&s, PETSC_TRUE));
   while (!ksp->reason) PetscCall(Step(&s));
   PetscFunctionReturn(PETSC_SUCCESS);

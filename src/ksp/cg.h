@@ -12,7 +12,6 @@
 struct _n_MxpCG {
   /* Kept from solve to solve */
   MxpBuffer r, w, d, p[MXP_CG_RING], records;
-  MxpBuffer widened; /* the direction, on its way to double */
 
   /* Held during a solve */
   MxpOperand b, x, truth, diagonal, saved, null[MXP_CG_NULL_VECTORS];

@@ -18,7 +18,7 @@ PetscErrorCode MxpCGDestroy(MxpCG **pointer)
 
   PetscFunctionBegin;
   if (!cg) PetscFunctionReturn(PETSC_SUCCESS);
-  MxpBuffer *buffers[] = {&cg->r, &cg->w, &cg->d, &cg->records, &cg->widened};
+  MxpBuffer *buffers[] = {&cg->r, &cg->w, &cg->d, &cg->records};
   for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(buffers); i++) PetscCall(MxpRelease(buffers[i]));
   for (int j = 0; j < MXP_CG_RING; j++) PetscCall(MxpRelease(&cg->p[j]));
   PetscCall(PetscFree(*pointer));
@@ -40,6 +40,7 @@ static PetscErrorCode ReserveVectors(MxpCG *cg)
   PetscCall(MxpReserve(cg->device, cg->diagonal.vec ? bytes : 0, &cg->d));
   for (int j = 0; j < MXP_CG_RING; j++) PetscCall(MxpReserve(cg->device, bytes, &cg->p[j]));
   PetscCall(MxpZero(&cg->r));
+  PetscCall(MxpZero(&cg->p[cg->newest]));
   cg->residual.r = cg->r.data;
   cg->residual.d = cg->d.data;
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -52,19 +53,11 @@ static PetscErrorCode ScaleDiagonal(MxpCG *cg)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Follows the guard to wider vectors. The direction survives; the residual must be replaced. */
+/* Follows the guard to wider vectors. The iteration must start afresh. */
 PetscErrorCode MxpCGSetPrecision(MxpCG *cg)
 {
-  const MxpArray direction = Own(cg, &cg->p[cg->newest]);
-
   PetscFunctionBegin;
-  if (cg->precision == cg->mxp->info.vectors) PetscFunctionReturn(PETSC_SUCCESS);
   cg->precision = cg->mxp->info.vectors;
-  PetscCall(MxpReserve(cg->device, (size_t)cg->length * MxpBytes(cg->precision), &cg->widened));
-  PetscCall(MxpScaleCopy(cg->device, cg->length, 1, direction, Own(cg, &cg->widened)));
-  PetscCall(MxpRelease(&cg->p[cg->newest]));
-  cg->p[cg->newest] = cg->widened;
-  cg->widened       = (MxpBuffer){0};
   PetscCall(ReserveVectors(cg));
   PetscCall(ScaleDiagonal(cg));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -155,7 +148,6 @@ PetscErrorCode MxpCGBegin(MxpCG *cg, KSP ksp, PetscBool *finite)
     PetscCall(MxpOperandGet(cg->device, ksp->work[1], MXP_READS, &cg->diagonal));
   }
   PetscCall(ReserveVectors(cg));
-  PetscCall(MxpZero(&cg->p[cg->newest]));
   PetscCall(MxpReserve(cg->device, sizeof(cg->record), &cg->records));
   PetscCall(GetNullSpace(cg));
   PetscCall(MxpOperandGet(cg->device, ksp->work[0], MXP_SCRATCH, &cg->truth));

@@ -37,6 +37,7 @@ static PetscErrorCode Pack(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   PetscFunctionBegin;
   if (mat->exact && *precision == MXP_PRECISION_DOUBLE) {
     PetscCall(MatMXPRefresh(A, mat));
+    mxp->rounded = MXP_PRECISION_DOUBLE;
     PetscFunctionReturn(PETSC_SUCCESS);
   }
   for (;;) {
@@ -45,7 +46,8 @@ static PetscErrorCode Pack(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
     int bits[] = {-MxpBits(narrowest), MxpBits(needed)};
     PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, bits, 2, MPI_INT, MPI_MAX, PetscObjectComm((PetscObject)A)));
     if (!mat->exact || bits[1] == MxpBits(*precision)) {
-      *precision = WithBits(-bits[0]);
+      mxp->rounded = WithBits(-bits[0]);
+      *precision   = WithBits(bits[1]);
       PetscFunctionReturn(PETSC_SUCCESS);
     }
     /* Ranks that rounded to different precisions would make a symmetric operator unsymmetric. */
@@ -94,7 +96,7 @@ PetscErrorCode MxpGuardStart(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
 PetscErrorCode MxpGuardWiden(KSP_MXP *mxp, Mat A, Mat_MXP *mat, const char *reason)
 {
   PetscFunctionBegin;
-  mxp->floor       = mat->exact && MxpBytes(mxp->info.matrix) < sizeof(float) ? MXP_AT_LEAST_SINGLE : MXP_ALL_DOUBLE;
+  mxp->floor       = mat->exact && MxpBytes(mxp->rounded) < sizeof(float) ? MXP_AT_LEAST_SINGLE : MXP_ALL_DOUBLE;
   mxp->floorReason = reason;
   mxp->info.escalations++;
   PetscCall(RaiseToFloor(mxp, A, mat));

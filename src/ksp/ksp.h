@@ -19,6 +19,7 @@ typedef struct {
   MxpFloor       floor;
   const char    *floorReason;
   KSPMXPInfo     info;
+  MXPPrecision   rounded;      /* info.matrix, or double if that holds the values exactly */
   PetscBool      involved;     /* the last solve had one of our matrices */
   Vec            wideX, wideB; /* stand in for narrow vectors of the user */
 

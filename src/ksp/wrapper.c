@@ -112,7 +112,14 @@ static PetscErrorCode KSPSolve_MXP(KSP ksp)
 
   PetscFunctionBegin;
   PetscCall(KSPMXPGetState(ksp, &mxp));
-  PetscCall(CallInDouble(ksp, mxp, Solve, PETSC_TRUE));
+
+  const PetscErrorCode code = CallInDouble(ksp, mxp, Solve, PETSC_TRUE);
+  if (code == PETSC_ERR_GPU_RESOURCE) {
+    /* KSPSolve() will not undo these, and the user may free some memory and try again. */
+    PetscCall(VecLockReadPop(ksp->vec_rhs));
+    PetscCall(PCPostSolve(ksp->pc, ksp));
+  }
+  PetscCall(code);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -2,6 +2,7 @@
 #include "block.h"
 
 #define SEGMENT_WIDTH 32
+#define SHORT_ROW     32 /* never cut up */
 #define MAX_SLICES    (MXP_TILE / 32) /* in a tile */
 
 /* The rows of one tile's slices that are not diagonals */
@@ -46,7 +47,7 @@ static int CountLongRows(const Tile *tile, const int rank[MXP_TILE], int limit)
       best     = cut;
       bestCost = cost;
     }
-    if (next <= tile->height / 2) break;
+    if (next <= SHORT_ROW) break;
     segmentCost += (int)MxpDivideUp(next, tile->height) + 2;
   }
   return best;
@@ -128,7 +129,8 @@ static PetscErrorCode AddSegments(MxpBlock *block, const MxpCSR *csr, int32_t *f
     firstSegment[row] = next;
     for (int32_t j = 0; j < count; j++, next++) {
       segment[next].start         = csr->start[row] + j * size;
-      segment[next].count         = PetscMin(size, csr->start[row + 1] - segment[next].start);
+      segment[next].count         = (int32_t)PetscMin(size, csr->start[row + 1] - segment[next].start);
+      segment[next].row           = row;
       (*slices)[m->slices + next] = (MxpSlice){.width = (uint16_t)MxpDivideUp(segment[next].count, m->height), .block = 1, .form = MXP_FORM_COLUMNS};
     }
   }

@@ -80,6 +80,7 @@ static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, double
   PetscCall(MxpReserve(device, (size_t)block->tailCount * (plan.tail == MXP_TAIL_DOUBLE ? 8 : plan.tail == MXP_TAIL_REMAINDER ? 4 : 0), &buffer[MXP_TAILS]));
   PetscCall(MxpReserve(device, correct ? (size_t)m->slices * m->height * MxpBytes(MxpCorrectionPrecision(plan.precision)) : 0, &buffer[MXP_CORRECTION]));
   PetscCall(MxpReserve(device, sizeof(*findings), &buffer[MXP_FINDINGS]));
+  PetscCall(MxpReserve(device, (size_t)m->segments * m->height * sizeof(MxpRowErrors), &buffer[MXP_SEGMENT_ERRORS]));
   PetscCall(MxpZero(&buffer[MXP_FINDINGS]));
   m->precision  = plan.precision;
   m->tailKind   = plan.tail;
@@ -89,14 +90,14 @@ static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, double
   m->correction = buffer[MXP_CORRECTION].data;
 
   MxpPackValuesArgs args = {
-    .matrix = *m, .pattern = {device->separate ? buffer[MXP_START].data : csr->start, NULL, sizeof(PetscInt)}, .heads = heads, .square = csr->square, .diagonal = diagonal, .findings = buffer[MXP_FINDINGS].data
+    .matrix = *m, .pattern = {device->separate ? buffer[MXP_START].data : csr->start, NULL, sizeof(PetscInt)}, .heads = heads, .square = csr->square, .diagonal = diagonal, .segmentErrors = buffer[MXP_SEGMENT_ERRORS].data, .findings = buffer[MXP_FINDINGS].data
   };
   for (Chunk chunk = {0}; chunk.endTile * MXP_TILE < csr->rows;) {
     PetscCall(NextChunk(block, csr, &chunk));
     args.values     = chunk.values;
     args.firstEntry = chunk.firstEntry;
-    PetscCall(PackSlices(block, args, chunk.firstTile * perTile, PetscMin(chunk.endTile * perTile, m->slices)));
     PetscCall(PackSlices(block, args, m->slices + block->firstSegment[chunk.firstTile], m->slices + block->firstSegment[chunk.endTile]));
+    PetscCall(PackSlices(block, args, chunk.firstTile * perTile, PetscMin(chunk.endTile * perTile, m->slices)));
   }
   PetscCall(MxpDownload(device, findings, args.findings, sizeof(*findings)));
   PetscFunctionReturn(PETSC_SUCCESS);

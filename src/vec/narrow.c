@@ -314,6 +314,7 @@ static void SetOperations(struct _VecOps *ops, const struct _VecOps *host)
     .getlocalsize        = host->getlocalsize,
     .getvalues           = host->getvalues,
     .view                = host->view,
+    .viewnative          = host->view,
     .load                = host->load,
     .swap                = host->swap,
     .max                 = host->max,

@@ -296,7 +296,7 @@ void VecMXPHookOperations(struct _VecOps *ops, struct _VecOps *stock)
 /* All of them, for a narrow vector */
 void VecMXPSetOperations(struct _VecOps *ops)
 {
-  struct _VecOps before;
+  struct _VecOps before = *ops;
 
   VecMXPHookOperations(ops, &before);
   ops->swap       = before.swap;

@@ -44,14 +44,14 @@ static PetscErrorCode GetFamily(Vec v, const MxpFamily **family)
 
 PetscErrorCode VecSetFromOptions_MXP(Vec v, PetscOptionItems PetscOptionsObject)
 {
-  const struct _VecOps *stock;
-  MXPPrecision          precision;
-  PetscBool             set;
+  Vec_MXP     *mxp;
+  MXPPrecision precision;
+  PetscBool    set;
 
   PetscFunctionBegin;
   if (!VecMXPNarrowDevice(v)) {
-    PetscCall(VecMXPGetStockOps(v, &stock));
-    if (stock->setfromoptions) PetscCall(stock->setfromoptions(v, PetscOptionsObject));
+    PetscCall(GetState(v, &mxp));
+    if (mxp->stock.setfromoptions) PetscCall(mxp->stock.setfromoptions(v, PetscOptionsObject));
   }
   PetscCall(VecMXPGetPrecision(v, &precision));
   PetscOptionsHeadBegin(PetscOptionsObject, "Mixed-precision Vec options");
@@ -97,8 +97,9 @@ PetscErrorCode VecMXPAttach(Vec v, const MxpFamily *family)
   if (old) *mxp = *old;
   mxp->family = family;
   VecMXPHookOperations(v->ops, &mxp->stock);
+  /* When we attach again, a DM may have put its own view in front of ours. */
+  if (v->ops->setfromoptions != VecSetFromOptions_MXP) MxpHook(v->ops, &mxp->stock, view, VecView_MXP);
   MxpHook(v->ops, &mxp->stock, setfromoptions, VecSetFromOptions_MXP);
-  if (!v->ops->viewnative) MxpHook(v->ops, &mxp->stock, view, VecView_MXP); /* else a DM has put its own in front */
   if (v->ops->bindtocpu) MxpHook(v->ops, &mxp->stock, bindtocpu, VecBindToCPU_MXP);
   PetscCall(PetscObjectContainerCompose((PetscObject)v, VEC_MXP_KEY, mxp, PetscCtxDestroyDefault));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -203,8 +204,8 @@ PetscErrorCode VecMXPSetPrecision(Vec v, MXPPrecision precision)
   if (precision == MXP_PRECISION_SINGLE) PetscCall(VecMXPMakeNarrow(v, family));
   else PetscCall(VecSetType(v, family->vecType));
   /* A DM's vectors are viewed and loaded in its natural order. */
-  if (before.viewnative) PetscCall(VecSetOperation(v, VECOP_VIEW, (PetscErrorCodeFn *)before.view));
-  if (before.loadnative) PetscCall(VecSetOperation(v, VECOP_LOAD, (PetscErrorCodeFn *)before.load));
+  if (before.view != VecView_MXP && before.view != before.viewnative) PetscCall(VecSetOperation(v, VECOP_VIEW, (PetscErrorCodeFn *)before.view));
+  if (before.loadnative && before.load != before.loadnative) PetscCall(VecSetOperation(v, VECOP_LOAD, (PetscErrorCodeFn *)before.load));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

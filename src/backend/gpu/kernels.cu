@@ -108,8 +108,8 @@ template <MxpSource Source, MXPPrecision Vector> void LaunchProduct(const MxpQue
 {
   const MxpPacked &m        = args->matrix;
   const int64_t    tiles    = std::max<int64_t>(DivideUp(m.rows, MXP_TILE), 1);
-  static const int most     = getenv("TUNE_TILES") ? atoi(getenv("TUNE_TILES")) : 8;
-  static const int waves    = getenv("TUNE_WAVES") ? atoi(getenv("TUNE_WAVES")) : 32;
+  const int most     = getenv("TUNE_TILES") ? atoi(getenv("TUNE_TILES")) : 8;
+  const int waves    = getenv("TUNE_WAVES") ? atoi(getenv("TUNE_WAVES")) : 32;
   const int64_t    perBlock = std::max(std::clamp<int64_t>(tiles / (waves * queue->processors), 1, most), DivideUp(tiles, MAX_BLOCKS));
 
   if (m.segments) SegmentKernel<Source, Vector><<<(unsigned)DivideUp(m.segments, MXP_TILE / m.height), MXP_TILE, 0, StreamOf(queue)>>>(*args);

@@ -11,6 +11,12 @@ typedef struct {
   int asymmetric; /* some value does not match the head that it mirrors */
 } MxpFindings;
 
+/* What rounding did to one row, or to one lane of a segment, in units of the heads */
+typedef struct {
+  double sumError;                /* over the columns of the row's own component */
+  double diagonal, diagonalError; /* of the diagonal entry */
+} MxpRowErrors;
+
 typedef struct {
   MxpPacked     matrix;
   MxpPattern    pattern;    /* the columns are not read */
@@ -20,15 +26,9 @@ typedef struct {
   bool          heads, tails; /* mirrored heads must be written by an earlier launch than the tails that build on them */
   bool          square;       /* column i and row i are the same unknown */
   double       *diagonal;     /* optional, by place in the result: |a_ii|. A square matrix writes it, any other reads it. */
+  MxpRowErrors *segmentErrors; /* by slot of a segment: written by an earlier launch than that of its row */
   MxpFindings  *findings;
 } MxpPackValuesArgs;
-
-/* What rounding did to one row, in units of the heads */
-typedef struct {
-  double size, loss;              /* sums of magnitudes of the values, and of their errors */
-  double sumError;                /* over the columns of the row's own component */
-  double diagonal, diagonalError; /* of the diagonal entry */
-} MxpRowErrors;
 
 MXP_INLINE void MxpPackTail(const MxpPackValuesArgs *a, int64_t at, double value, double scaled, double head)
 {
@@ -49,8 +49,16 @@ MXP_INLINE void MxpPackTail(const MxpPackValuesArgs *a, int64_t at, double value
 */
 MXP_INLINE void MxpPackCorrection(const MxpPackValuesArgs *a, int64_t slot, int32_t row, MxpRowErrors errors)
 {
-  const MxpPacked *m = &a->matrix;
+  const MxpPacked *m      = &a->matrix;
+  const int64_t    height = MXP_HEIGHT(m);
 
+  if (row >= 0 && m->segments) {
+    for (int64_t i = m->firstSegment[row] * height, end = m->firstSegment[row + 1] * height; i < end; i++) {
+      errors.sumError += a->segmentErrors[i].sumError;
+      errors.diagonal += a->segmentErrors[i].diagonal;
+      errors.diagonalError += a->segmentErrors[i].diagonalError;
+    }
+  }
   if (row >= 0 && a->diagonal) {
     const int32_t place = m->target ? m->target[row] : row;
 
@@ -73,8 +81,8 @@ MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
   const bool       diagonals = s.form == MXP_FORM_DIAGONALS;
   const double     inverse   = 1 / m->scale;
   MxpWindows       windows   = {{0, 0, 0, 0}};
-  MxpRowErrors     errors    = {0, 0, 0, 0, 0};
-  double           mismatch  = 0;
+  MxpRowErrors     errors    = {0, 0, 0};
+  double           size = 0, loss = 0, mismatch = 0; /* sums of magnitudes: of values, of roundings, and of what mirroring adds to those */
   bool             rounded   = false;
 
   if (s.form == MXP_FORM_WINDOWS) windows = m->windows[slice];
@@ -93,8 +101,8 @@ MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
     const double head = d.first < 0 && m->heads ? MxpLoad(m->heads, m->precision, at) : nearest;
     MxpPackTail(a, ((int64_t)s.tail + k) * height + lane, value, scaled, head);
     rounded |= head * m->scale != value;
-    errors.size += fabs(scaled);
-    errors.loss += fabs(scaled - nearest);
+    size += fabs(scaled);
+    loss += fabs(scaled - nearest);
     mismatch += fabs(scaled - head) - fabs(scaled - nearest);
     if (!a->square) errors.sumError += scaled - head;
     else if (span.row >= 0 && (present || diagonals)) {
@@ -110,8 +118,9 @@ MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
   }
   if (!a->tails || m->precision == MXP_PRECISION_DOUBLE) return;
   if (rounded) a->findings->rounded = 1;
-  if (!(errors.loss <= 2 * MxpRoundoff(m->precision) * errors.size)) a->findings->outOfRange = 1;
+  if (!(loss <= 2 * MxpRoundoff(m->precision) * size)) a->findings->outOfRange = 1;
   /* Assembly leaves a_ij and a_ji a few units of the last place apart, which may put them on two sides of a tie. */
-  else if (mismatch > 0x1p-40 * errors.size) a->findings->asymmetric = 1;
+  else if (mismatch > 0x1p-40 * size) a->findings->asymmetric = 1;
   if (slice < m->slices) MxpPackCorrection(a, slot, span.row, errors);
+  else a->segmentErrors[slot - (int64_t)m->slices * height] = errors;
 }

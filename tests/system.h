@@ -1,0 +1,30 @@
+/* A linear system held twice, as stock PETSc's and as the plugin's, for the tests of solvers */
+#pragma once
+
+#include "support.h"
+
+typedef struct {
+  Mat A;
+  Vec b, x;
+  KSP ksp;
+} Side;
+
+typedef struct {
+  Side stock, ours;
+} System;
+
+typedef struct {
+  KSPConvergedReason reason, stockReason;
+  PetscInt           iterations, stockIterations;
+  PetscReal          residual, stockResidual; /* relative, in the solver's norm, from the stock matrix */
+  KSPMXPInfo         info;
+} Outcome;
+
+#define FOR_BOTH(system, side) for (Side *side = &(system)->stock; side; side = side == &(system)->stock ? &(system)->ours : NULL)
+
+/* Takes over the stock matrix. The right-hand side is noise in [0, 1). */
+PetscErrorCode SystemCreate(Mat reference, System *system);
+PetscErrorCode SystemCreateProblem(const char name[], PetscReal scale, System *system);
+PetscErrorCode SystemSetSolver(System *system, KSPType type, PCType pc, KSPNormType norm, PetscReal tolerance, MXPPrecision precision);
+PetscErrorCode SystemSolve(System *system, Outcome *outcome);
+PetscErrorCode SystemDestroy(System *system);

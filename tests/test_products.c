@@ -1,0 +1,309 @@
+/* Products of every shape of matrix, in every precision, against sums in long double */
+#include "support.h"
+
+static const struct {
+  MXPPrecision precision;
+  PetscReal    roundoff;
+} formats[] = {
+  {MXP_PRECISION_DOUBLE,   0      },
+  {MXP_PRECISION_SINGLE,   0x1p-24},
+  {MXP_PRECISION_HALF,     0x1p-11},
+  {MXP_PRECISION_BFLOAT16, 0x1p-8 },
+};
+
+#define FORMATS ((int)PETSC_STATIC_ARRAY_LENGTH(formats))
+#define EXACT   4e-15 /* a few roundings of a sum in fp64 */
+
+/* Between 1 and 2 in magnitude, so that no term hides the error of another */
+static PetscErrorCode Fill(Vec v, int seed, MXPPrecision precision)
+{
+  PetscFunctionBeginUser;
+  PetscCall(VecMXPSetPrecision(v, precision));
+  PetscCall(ProblemFill(v, seed));
+  PetscCall(VecShift(v, 1));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Every product of A, with vectors of the given precisions, must be within the bound. */
+static PetscErrorCode CheckProducts(Mat reference, Mat transposed, Mat A, MXPPrecision in, MXPPrecision out, PetscReal bound, const char name[])
+{
+  const char *calls[] = {"MatMult", "MatMultAdd", "MatMultAdd in place", "MatResidual", "MatMultTranspose", "MatMultTransposeAdd"};
+  Vec         x, y, z;
+  PetscReal   error;
+
+  PetscFunctionBeginUser;
+  for (int call = 0; call < 6; call++) {
+    PetscCall(call < 4 ? MatCreateVecs(A, &x, &y) : MatCreateVecs(A, &y, &x));
+    PetscCall(Fill(x, 0, in));
+    PetscCall(Fill(y, 1, out));
+    PetscCall(VecDuplicate(y, &z));
+    PetscCall(VecCopy(y, z));
+    if (call != 2) PetscCall(VecSet(y, NAN));
+    if (call == 0) PetscCall(MatMult(A, x, y));
+    else if (call <= 2) PetscCall(MatMultAdd(A, x, call == 1 ? z : y, y));
+    else if (call == 3) PetscCall(MatResidual(A, z, x, y));
+    else PetscCall(call == 4 ? MatMultTranspose(A, x, y) : MatMultTransposeAdd(A, x, z, y));
+    PetscCall(TestProductError(call < 4 ? reference : transposed, call == 3 ? -1 : 1, x, call % 4 ? z : NULL, y, &error));
+    Expect(error <= bound, "%s of %s from %s to %s is off by %g, over %g", calls[call], name, MXPPrecisions[in], MXPPrecisions[out], error, bound);
+    PetscCall(VecDestroy(&x));
+    PetscCall(VecDestroy(&y));
+    PetscCall(VecDestroy(&z));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A rounded value is off by one roundoff, and the correction on the diagonal adds at most twice that. Destroys the reference. */
+static PetscErrorCode CheckMatrix(Mat reference, PetscBool fitsSingle, const char name[])
+{
+  Mat        A, transposed;
+  MatMXPInfo info;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestOurs(reference, &A));
+  PetscCall(MatTranspose(reference, MAT_INITIAL_MATRIX, &transposed));
+  for (int f = 0; f < FORMATS; f++) {
+    const PetscReal rounded = 3 * formats[f].roundoff + EXACT;
+
+    PetscCall(MatMXPSetPrecision(A, formats[f].precision));
+    PetscCall(MatMXPSetExact(A, PETSC_TRUE));
+    PetscCall(CheckProducts(reference, transposed, A, MXP_PRECISION_DOUBLE, MXP_PRECISION_DOUBLE, EXACT, name));
+    PetscCall(CheckProducts(reference, transposed, A, MXP_PRECISION_SINGLE, MXP_PRECISION_DOUBLE, EXACT, name));
+    if (fitsSingle) PetscCall(CheckProducts(reference, transposed, A, MXP_PRECISION_SINGLE, MXP_PRECISION_SINGLE, rounded + 0x1p-24, name));
+    PetscCall(MatMXPSetExact(A, PETSC_FALSE));
+    PetscCall(CheckProducts(reference, transposed, A, MXP_PRECISION_DOUBLE, MXP_PRECISION_DOUBLE, rounded, name));
+  }
+  PetscCall(MatMXPGetInfo(A, &info));
+  Expect(info.products >= 12 * FORMATS, "the plugin's kernels formed the products of %s", name);
+  PetscCall(MatDestroy(&A));
+  PetscCall(MatDestroy(&transposed));
+  PetscCall(MatDestroy(&reference));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static const struct {
+  const char *name;
+  PetscReal   scale;
+} problems[] = {
+  {"diffusion7",  3e-4},
+  {"diffusion27", 6e-4},
+  {"elasticity",  1e-3},
+  {"cloud",       7e-4},
+  {"convection7", 3e-4},
+  {"plane5",      1e-3},
+  {"shuffled7",   3e-4},
+  {"powerlaw",    1e-3},
+  {"coupled4",    1e-3},
+};
+
+static PetscErrorCode Problems(void)
+{
+  Mat reference;
+
+  PetscFunctionBeginUser;
+  for (size_t p = 0; p < PETSC_STATIC_ARRAY_LENGTH(problems); p++) {
+    PetscCall(TestProblem(problems[p].name, problems[p].scale, &reference, NULL));
+    PetscCall(CheckMatrix(reference, PETSC_TRUE, problems[p].name));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Rows of random lengths below the given one, a fifth of them empty, in runs of block columns. The second rank has no rows. */
+static PetscErrorCode Scattered(PetscInt rows, PetscInt columns, PetscInt length, PetscInt block, Mat *A)
+{
+  const PetscInt sharers = TestRanks > 1 ? TestRanks - 1 : 1, own = TestRank == 1 ? 0 : rows / sharers + (TestRank ? 0 : rows % sharers);
+  PetscInt       first, end;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatCreate(PETSC_COMM_WORLD, A));
+  PetscCall(MatSetSizes(*A, own, rows == columns ? own : PETSC_DECIDE, rows, columns));
+  PetscCall(MatSetType(*A, MATAIJ));
+  PetscCall(MatSetUp(*A));
+  PetscCall(MatGetOwnershipRange(*A, &first, &end));
+  for (PetscInt row = first; row < end; row++) {
+    const uint64_t key = (uint64_t)row << 24;
+
+    for (PetscInt k = 0; k < (PetscInt)((1.25 * ProblemNoise(key) - 0.25) * (double)length); k++) {
+      const PetscInt node = (PetscInt)(ProblemNoise(key + 1 + k) * (double)(PetscInt)(columns / block));
+
+      for (PetscInt j = 0; j < block; j++) PetscCall(MatSetValue(*A, row, node * block + j, ProblemNoise(~key - k * block - j) + 0.5, INSERT_VALUES));
+    }
+  }
+  PetscCall(MatAssemblyBegin(*A, MAT_FINAL_ASSEMBLY));
+  PetscCall(MatAssemblyEnd(*A, MAT_FINAL_ASSEMBLY));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Shapes(void)
+{
+  const struct {
+    const char *name;
+    PetscInt    rows, columns, length, block;
+  } shapes[] = {
+    {"an empty matrix",                    0,    0,      0,    1},
+    {"a matrix with no entries",           70,   70,     0,    1},
+    {"one column",                         300,  1,      4,    1},
+    {"one row",                            1,    300,    900,  1},
+    {"a tall matrix",                      1500, 90,     9,    1},
+    {"columns in four windows",            600,  60000,  12,   1},
+    {"columns too far apart for windows",  600,  250000, 12,   1},
+    {"blocks too far apart for windows",   600,  250002, 6,    3},
+    {"long rows",                          40,   9000,   4000, 1},
+    {"a square matrix without a diagonal", 900,  900,    70,   1},
+  };
+  Mat reference;
+
+  PetscFunctionBeginUser;
+  for (size_t s = 0; s < PETSC_STATIC_ARRAY_LENGTH(shapes); s++) {
+    PetscCall(Scattered(shapes[s].rows, shapes[s].columns, shapes[s].length, shapes[s].block, &reference));
+    PetscCall(CheckMatrix(reference, PETSC_TRUE, shapes[s].name));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ChangeEntry(Mat A, PetscInt row, PetscInt column, PetscScalar value)
+{
+  PetscFunctionBeginUser;
+  PetscCall(MatSetValue(A, row, column, value, INSERT_VALUES));
+  PetscCall(MatAssemblyBegin(A, MAT_FINAL_ASSEMBLY));
+  PetscCall(MatAssemblyEnd(A, MAT_FINAL_ASSEMBLY));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Single entries that a sample of the matrix would miss, and that spoil the first way of packing it */
+static PetscErrorCode Surprises(void)
+{
+  const PetscScalar values[] = {-0.37, 1e7, 1e25, 1e-45, 1e200, 1e-310};
+  Mat               reference;
+
+  PetscFunctionBeginUser;
+  for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(values); i++) {
+    PetscCall(TestProblem("plane5", 1e-3, &reference, NULL));
+    PetscCall(ChangeEntry(reference, 700, 699, values[i]));
+    PetscCall(CheckMatrix(reference, (PetscBool)(values[i] < 1e30), "a matrix with one odd entry"));
+  }
+  for (int power = -900; power <= 900; power += 1800) {
+    PetscCall(TestProblem("plane5", 1e-3, &reference, NULL));
+    PetscCall(MatScale(reference, ldexp(1, power)));
+    PetscCall(CheckMatrix(reference, PETSC_FALSE, "a scaled matrix"));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Padding must not spread an infinity to rows that do not touch it. */
+static PetscErrorCode Infinities(void)
+{
+  Mat       reference, A;
+  Vec       x, y;
+  PetscReal error;
+
+  PetscFunctionBeginUser;
+  for (int p = 0; p < 4; p++) {
+    PetscCall(TestProblem(problems[p].name, problems[p].scale, &reference, NULL));
+    if (p == 1) PetscCall(ChangeEntry(reference, 9, 9, NAN));
+    PetscCall(TestOurs(reference, &A));
+    PetscCall(MatMXPSetExact(A, PETSC_FALSE));
+    PetscCall(MatCreateVecs(A, &x, &y));
+    PetscCall(Fill(x, 0, MXP_PRECISION_DOUBLE));
+    for (PetscInt i = 0; i < 1000; i += 97) PetscCall(VecSetValue(x, i, NAN, INSERT_VALUES));
+    PetscCall(VecAssemblyBegin(x));
+    PetscCall(VecAssemblyEnd(x));
+    PetscCall(MatMult(A, x, y));
+    PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
+    Expect(error <= 3 * 0x1p-24, "NaN reaches just the rows of %s that touch it", problems[p].name);
+    PetscCall(VecDestroy(&x));
+    PetscCall(VecDestroy(&y));
+    PetscCall(MatDestroy(&A));
+    PetscCall(MatDestroy(&reference));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The values really are rounded, and yet the rounded operator keeps the row sums and the symmetry. */
+static PetscErrorCode Rounding(void)
+{
+  Mat         reference, A;
+  Vec         x, y, z;
+  PetscReal   error;
+  PetscScalar dots[2];
+
+  PetscFunctionBeginUser;
+  for (int p = 0; p <= 3; p += 3) {
+    PetscCall(TestProblem(problems[p].name, problems[p].scale, &reference, &A));
+    PetscCall(MatMXPSetExact(A, PETSC_FALSE));
+    PetscCall(MatCreateVecs(A, &x, &y));
+    PetscCall(VecDuplicate(x, &z));
+    for (int f = 1; f < FORMATS; f++) {
+      PetscCall(MatMXPSetPrecision(A, formats[f].precision));
+      PetscCall(VecSet(x, 1));
+      PetscCall(MatMult(A, x, y));
+      PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
+      Expect(error <= formats[f].roundoff / 128, "%s in %s keeps its row sums: %g", problems[p].name, MXPPrecisions[formats[f].precision], error);
+      PetscCall(ProblemFill(x, 0));
+      PetscCall(ProblemFill(z, 1));
+      PetscCall(MatMult(A, x, y));
+      PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
+      Expect(error >= formats[f].roundoff / 16, "%s is rounded to %s: %g", problems[p].name, MXPPrecisions[formats[f].precision], error);
+      PetscCall(VecDot(z, y, &dots[0]));
+      PetscCall(MatMult(A, z, y));
+      PetscCall(VecDot(x, y, &dots[1]));
+      Expect(fabs(dots[0] - dots[1]) <= 1e-12 * fabs(dots[0]), "%s in %s is symmetric", problems[p].name, MXPPrecisions[formats[f].precision]);
+    }
+    PetscCall(VecDestroy(&x));
+    PetscCall(VecDestroy(&y));
+    PetscCall(VecDestroy(&z));
+    PetscCall(MatDestroy(&A));
+    PetscCall(MatDestroy(&reference));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Each bound is met only if the form that it names was found. CSR takes 12 bytes an entry. */
+static PetscErrorCode Forms(void)
+{
+  const struct {
+    const char *name, *form;
+    PetscReal   scale, bytes;
+  } forms[] = {
+    {"convection7", "diagonals",                     3e-2, 4.6},
+    {"diffusion7",  "mirrored diagonals",            2e-2, 3.1},
+    {"elasticity",  "diagonals of blocks",           2e-2, 3.9},
+    {"coupled4",    "one index for each block",      2e-2, 5.6},
+    {"cloud",       "sorted rows with 16-bit index", 3e-2, 7.4},
+    {"powerlaw",    "segments for long rows",        4e-2, 10.8},
+  };
+  Mat        A;
+  MatMXPInfo info;
+  PetscInt   height = strcmp(TestMatType, MATMXPAIJHIPSPARSE) ? 32 : 64;
+
+  PetscFunctionBeginUser;
+  PetscCall(PetscOptionsGetInt(NULL, NULL, "-mxp_host_slice_height", &height, NULL));
+  if (TestRanks > 1 || height != 32) PetscFunctionReturn(PETSC_SUCCESS); /* padding differs */
+  for (size_t f = 0; f < PETSC_STATIC_ARRAY_LENGTH(forms); f++) {
+    PetscCall(TestProblem(forms[f].name, forms[f].scale, NULL, &A));
+    PetscCall(MatMXPGetInfo(A, &info));
+    Expect(info.precision == MXP_PRECISION_SINGLE && info.bytesPerEntry <= forms[f].bytes, "%s has %s: %g bytes", forms[f].name, forms[f].form, info.bytesPerEntry);
+    PetscCall(MatDestroy(&A));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Values that half holds exactly are stored in it, with no tail. One that it does not hold undoes that. */
+static PetscErrorCode NarrowerForFree(void)
+{
+  Mat        reference, A;
+  MatMXPInfo info;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatCreateConstantDiagonal(PETSC_COMM_WORLD, PETSC_DECIDE, PETSC_DECIDE, 30000, 30000, 6, &A));
+  PetscCall(MatConvert(A, MATAIJ, MAT_INITIAL_MATRIX, &reference));
+  PetscCall(MatDestroy(&A));
+  PetscCall(TestOurs(reference, &A));
+  PetscCall(MatMXPGetInfo(A, &info));
+  Expect(info.precision == MXP_PRECISION_HALF && info.exactBytesPerEntry == info.bytesPerEntry, "exact in half");
+  PetscCall(MatDestroy(&A));
+  PetscCall(ChangeEntry(reference, 5, 5, 0.1));
+  PetscCall(CheckMatrix(reference, PETSC_TRUE, "a matrix with one value that half does not hold"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const TestCase TestCases[] = {CASE(Problems), CASE(Shapes), CASE(Surprises), CASE(Infinities), CASE(Rounding), CASE(Forms), CASE(NarrowerForFree), {NULL}};

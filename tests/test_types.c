@@ -1,0 +1,260 @@
+/* Every way to select the types, and what views say of them */
+#include <petscdmda.h>
+#include <petscdmplex.h>
+#include "support.h"
+
+/* A is of our type, holds the reference's values bit for bit, and multiplies with our kernel. */
+static PetscErrorCode ExpectOurs(Mat reference, Mat A, const char how[])
+{
+  MatMXPInfo before, after;
+  VecType    type;
+  Vec        x, y;
+  PetscInt   first, end;
+  PetscReal  error;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatMXPGetInfo(A, &before));
+  Expect(before.type && !strcmp(before.type, TestMatType), "%s gives the type %s", how, TestMatType);
+  PetscCall(MatCreateVecs(A, &x, &y));
+  PetscCall(VecMXPGetType(x, &type));
+  Expect(type && !strcmp(type, TestVecType), "after %s the matrix makes vectors of type %s", how, TestVecType);
+  PetscCall(VecMXPSetPrecision(x, MXP_PRECISION_SINGLE));
+  PetscCall(ProblemFill(x, 0));
+  PetscCall(MatMult(A, x, y));
+  PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
+  PetscCall(MatMXPGetInfo(A, &after));
+  Expect(error <= 4e-15 && after.products == before.products + 1, "after %s the plugin forms the product", how);
+  PetscCall(MatGetOwnershipRange(A, &first, &end));
+  for (PetscInt row = first; row < end; row++) {
+    PetscScalar got, want;
+
+    PetscCall(MatGetValue(A, row, row, &got));
+    PetscCall(MatGetValue(reference, row, row, &want));
+    Expect(got == want, "after %s the values read back", how);
+  }
+  PetscCall(VecDestroy(&x));
+  PetscCall(VecDestroy(&y));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode SetTypeAndConvert(void)
+{
+  Mat          reference, A, B;
+  MatNullSpace space, kept;
+  MXPPrecision precision;
+  PetscBool    exact;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestProblem("plane5", 1e-4, &reference, NULL));
+  PetscCall(MatDuplicate(reference, MAT_COPY_VALUES, &A));
+  PetscCall(MatNullSpaceCreate(PETSC_COMM_WORLD, PETSC_TRUE, 0, NULL, &space));
+  PetscCall(MatSetNearNullSpace(A, space));
+  for (int again = 0; again < 2; again++) {
+    PetscCall(MatSetType(A, TestMatType));
+    PetscCall(ExpectOurs(reference, A, "MatSetType() on an assembled matrix"));
+  }
+  PetscCall(MatGetNearNullSpace(A, &kept));
+  Expect(kept == space, "the near null space survives");
+  PetscCall(MatNullSpaceDestroy(&space));
+
+  PetscCall(PetscOptionsSetValue(NULL, "-my_mat_mxp_precision", "fp16"));
+  PetscCall(MatSetOptionsPrefix(A, "my_"));
+  PetscCall(MatSetFromOptions(A));
+  PetscCall(MatDuplicate(A, MAT_COPY_VALUES, &B));
+  PetscCall(ExpectOurs(reference, B, "MatDuplicate()"));
+  PetscCall(MatMXPGetPrecision(B, &precision));
+  PetscCall(MatMXPGetExact(B, &exact));
+  Expect(precision == MXP_PRECISION_HALF && exact, "the option has a prefix, and a duplicate keeps it");
+  PetscCall(MatDestroy(&A));
+  PetscCall(MatDestroy(&B));
+
+  PetscCall(MatConvert(reference, TestMatType, MAT_INITIAL_MATRIX, &A));
+  PetscCall(ExpectOurs(reference, A, "MatConvert() to a new matrix"));
+  PetscCall(MatScale(reference, 2));
+  PetscCall(MatConvert(reference, TestMatType, MAT_REUSE_MATRIX, &A));
+  PetscCall(ExpectOurs(reference, A, "MatConvert() with reuse"));
+  PetscCall(MatConvert(A, MATBAIJ, MAT_INPLACE_MATRIX, &A));
+  PetscCall(MatConvert(A, TestMatType, MAT_INPLACE_MATRIX, &A));
+  PetscCall(ExpectOurs(reference, A, "MatConvert() in place, to BAIJ and back"));
+  PetscCall(MatDestroy(&A));
+  PetscCall(MatDestroy(&reference));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode SetDiagonal(Mat A)
+{
+  PetscInt first, end;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatGetOwnershipRange(A, &first, &end));
+  for (PetscInt row = first; row < end; row++) PetscCall(MatSetValue(A, row, row, 1 + ProblemNoise(row), INSERT_VALUES));
+  PetscCall(MatAssemblyBegin(A, MAT_FINAL_ASSEMBLY));
+  PetscCall(MatAssemblyEnd(A, MAT_FINAL_ASSEMBLY));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Fills the diagonal of A, checks it against a stock twin, and destroys it. */
+static PetscErrorCode FillAndExpectOurs(Mat *A, const char how[])
+{
+  Mat      reference;
+  PetscInt n;
+
+  PetscFunctionBeginUser;
+  PetscCall(SetDiagonal(*A));
+  PetscCall(MatGetLocalSize(*A, &n, NULL));
+  PetscCall(MatCreateAIJ(PETSC_COMM_WORLD, n, n, PETSC_DETERMINE, PETSC_DETERMINE, 1, NULL, 0, NULL, &reference));
+  PetscCall(SetDiagonal(reference));
+  PetscCall(ExpectOurs(reference, *A, how));
+  PetscCall(MatDestroy(&reference));
+  PetscCall(MatDestroy(A));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode WithoutPreallocation(void)
+{
+  Mat A, B;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatCreateFromOptions(PETSC_COMM_WORLD, NULL, 1, PETSC_DECIDE, PETSC_DECIDE, 100, 100, &A));
+  PetscCall(MatSetUp(A));
+  PetscCall(MatDuplicate(A, MAT_DO_NOT_COPY_VALUES, &B));
+  PetscCall(FillAndExpectOurs(&A, "assembly without preallocation"));
+  PetscCall(FillAndExpectOurs(&B, "duplicating before the first assembly"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ExpectDMTypes(DM dm, const char how[])
+{
+  Mat     A;
+  Vec     v, copy;
+  VecType type;
+
+  PetscFunctionBeginUser;
+  PetscCall(DMCreateGlobalVector(dm, &v));
+  PetscCall(VecDuplicate(v, &copy));
+  PetscCall(VecMXPGetType(copy, &type));
+  Expect(type && !strcmp(type, TestVecType), "-vec_type reaches the vectors of %s", how);
+  PetscCall(DMCreateMatrix(dm, &A));
+  PetscCall(FillAndExpectOurs(&A, how));
+  PetscCall(VecDestroy(&v));
+  PetscCall(VecDestroy(&copy));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode CreateGrid(DM *dm)
+{
+  PetscFunctionBeginUser;
+  PetscCall(DMDACreate2d(PETSC_COMM_WORLD, DM_BOUNDARY_NONE, DM_BOUNDARY_NONE, DMDA_STENCIL_STAR, 9, 7, TestRanks, 1, 1, 1, NULL, NULL, dm));
+  PetscCall(DMSetFromOptions(*dm));
+  PetscCall(DMSetUp(*dm));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode OnDMs(void)
+{
+  DM           dm, fine;
+  Mat          P;
+  MatMXPInfo   info;
+  PetscSection section;
+
+  PetscFunctionBeginUser;
+  PetscCall(CreateGrid(&dm));
+  PetscCall(ExpectDMTypes(dm, "a DMDA"));
+  PetscCall(DMRefine(dm, PETSC_COMM_WORLD, &fine));
+  PetscCall(DMCreateInterpolation(dm, fine, &P, NULL));
+  PetscCall(MatMXPGetInfo(P, &info));
+  Expect(info.type, "a DMDA's interpolation is of our type");
+  PetscCall(MatDestroy(&P));
+  PetscCall(DMDestroy(&fine));
+  PetscCall(DMDestroy(&dm));
+
+  PetscCall(PetscOptionsInsertString(NULL, "-dm_plex_simplex 0 -dm_plex_box_faces 4,4 -petscpartitioner_type simple"));
+  PetscCall(DMCreate(PETSC_COMM_WORLD, &dm));
+  PetscCall(DMSetType(dm, DMPLEX));
+  PetscCall(DMSetFromOptions(dm));
+  PetscCall(DMSetNumFields(dm, 1));
+  PetscCall(DMPlexCreateSection(dm, NULL, (PetscInt[]){1}, (PetscInt[]){1, 0, 0}, 0, NULL, NULL, NULL, NULL, &section));
+  PetscCall(DMSetLocalSection(dm, section));
+  PetscCall(PetscSectionDestroy(&section));
+  PetscCall(ExpectDMTypes(dm, "a DMPlex"));
+  PetscCall(DMDestroy(&dm));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ExpectText(PetscObject object, PetscViewerFormat format, const char words[], PetscBool present)
+{
+  char *text;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestView(object, format, &text));
+  Expect(!text || (strstr(text, words) != NULL) == present, "\"%s\" in:\n%s", words, text);
+  free(text);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Views(void)
+{
+  DM  dm;
+  Mat A;
+  Vec x, b;
+  KSP ksp;
+
+  PetscFunctionBeginUser;
+  PetscCall(CreateGrid(&dm));
+  PetscCall(DMCreateMatrix(dm, &A));
+  PetscCall(SetDiagonal(A));
+  PetscCall(ExpectText((PetscObject)A, PETSC_VIEWER_ASCII_INFO, TestMatType, PETSC_TRUE));
+  PetscCall(ExpectText((PetscObject)A, PETSC_VIEWER_ASCII_INFO, "packed in single with", PETSC_TRUE));
+  PetscCall(ExpectText((PetscObject)A, PETSC_VIEWER_DEFAULT, "mxp", PETSC_FALSE));
+  PetscCall(MatCreateVecs(A, &x, &b));
+  PetscCall(ExpectText((PetscObject)x, PETSC_VIEWER_ASCII_INFO, "stored in double", PETSC_TRUE));
+  PetscCall(VecSet(b, 1));
+  PetscCall(TestCreateSolver(A, KSPCG, PCNONE, KSP_NORM_DEFAULT, 1e-8, &ksp));
+  PetscCall(PetscOptionsSetValue(NULL, "-my_ksp_mxp_precision", "half"));
+  PetscCall(KSPSetOptionsPrefix(ksp, "my_"));
+  PetscCall(KSPSetFromOptions(ksp));
+  PetscCall(KSPSolve(ksp, b, x));
+  PetscCall(ExpectText((PetscObject)ksp, PETSC_VIEWER_DEFAULT, "ran fused, with vectors in single and the operator in half", PETSC_TRUE));
+  PetscCall(ExpectText((PetscObject)ksp, PETSC_VIEWER_DEFAULT, "bytes per entry", PETSC_TRUE));
+  PetscCall(VecMXPSetPrecision(x, MXP_PRECISION_SINGLE));
+  PetscCall(ExpectText((PetscObject)x, PETSC_VIEWER_ASCII_INFO, "single", PETSC_TRUE));
+  PetscCall(KSPDestroy(&ksp));
+  PetscCall(VecDestroy(&x));
+  PetscCall(VecDestroy(&b));
+  PetscCall(MatDestroy(&A));
+  PetscCall(DMDestroy(&dm));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A DMDA's vector prints in the grid's order, whatever its precision and however often it is set from options. */
+static PetscErrorCode NaturalOrder(void)
+{
+  DM           dm;
+  Vec          v, copy;
+  PetscScalar *values;
+  PetscInt     n;
+  char        *text[2];
+
+  PetscFunctionBeginUser;
+  PetscCall(CreateGrid(&dm));
+  PetscCall(DMCreateGlobalVector(dm, &v));
+  PetscCall(VecGetLocalSize(v, &n));
+  PetscCall(VecGetArray(v, &values));
+  for (PetscInt i = 0; i < n; i++) values[i] = (double)(i + 100 * TestRank);
+  PetscCall(VecRestoreArray(v, &values));
+  PetscCall(TestView((PetscObject)v, PETSC_VIEWER_ASCII_COMMON, &text[0]));
+  PetscCall(VecSetFromOptions(v));
+  PetscCall(VecMXPSetPrecision(v, MXP_PRECISION_SINGLE));
+  PetscCall(VecDuplicate(v, &copy));
+  PetscCall(VecCopy(v, copy));
+  PetscCall(TestView((PetscObject)copy, PETSC_VIEWER_ASCII_COMMON, &text[1]));
+  Expect(TestRank || !strcmp(strstr(text[0], "\n0.\n"), strstr(text[1], "\n0.\n")), "the same order in:\n%s\n%s", text[0], text[1]);
+  free(text[0]);
+  free(text[1]);
+  PetscCall(VecDestroy(&v));
+  PetscCall(VecDestroy(&copy));
+  PetscCall(DMDestroy(&dm));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const TestCase TestCases[] = {CASE(SetTypeAndConvert), CASE(WithoutPreallocation), CASE(OnDMs), CASE(Views), CASE(NaturalOrder), {NULL}};
