@@ -40,7 +40,6 @@ class Run:
     ranks: int
     command: list
     checks: list = field(default_factory=list)  # each takes the output, and returns a complaint
-    leaks_allowed: bool = False
 
     @property
     def title(self):
@@ -72,7 +71,7 @@ def program_runs(args, backend):
     if backend in GPUS:
         command = [tests / "test_cg", "-case", "Problems", "-mxp_device_ghosts"]
         yield Run("device-ghosts", backend, 2, command)
-    yield Run("errors", backend, 1, [tests / "test_errors", "-mxp_memory_limit", 8], [], True)
+    yield Run("errors", backend, 1, [tests / "test_errors", "-mxp_memory_limit", 8])
     if backend == "cpu":
         yield Run("numbers", backend, 1, [tests / "test_numbers"])
 
@@ -112,8 +111,7 @@ def execute(args, run):
     """Returns the exit status and the output."""
     command = [*shlex.split(args.mpiexec), "-n", run.ranks, *shlex.split(args.wrapper)]
     command += [*run.command, *shlex.split(BACKENDS[run.backend])]
-    command += ["-use_gpu_aware_mpi", 0, "-options_left", 0]
-    command += [] if run.leaks_allowed else ["-malloc_dump"]
+    command += ["-use_gpu_aware_mpi", 0, "-options_left", 0, "-malloc_dump"]
     command = [str(word) for word in command]
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(

@@ -158,6 +158,7 @@ static PetscErrorCode FixedSteps(void)
     {
       PC pc;
 
+      PetscCall(MatSetOption(side->A, MAT_SPD, PETSC_TRUE)); /* or PETSc's l1 Jacobi reads a stale array of a GPU vector */
       PetscCall(KSPGetPC(side->ksp, &pc));
       PetscCall(PCJacobiSetType(pc, none ? PC_JACOBI_ROWL1 : PC_JACOBI_DIAGONAL));
       PetscCall(KSPSetTolerances(side->ksp, PETSC_CURRENT, PETSC_CURRENT, PETSC_CURRENT, 19));

@@ -34,7 +34,7 @@ static PetscErrorCode MissingGPU(void)
 
   PetscFunctionBeginUser;
   PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
-  ExpectError(MatSetType(system.ours.A, cuda ? MATMXPAIJCUSPARSE : MATMXPAIJHIPSPARSE), "-mat_type mxpaij");
+  ExpectError(MatSetType(system.stock.A, cuda ? MATMXPAIJCUSPARSE : MATMXPAIJHIPSPARSE), "-mat_type mxpaij");
   PetscCall(MatCreate(PETSC_COMM_WORLD, &A));
   ExpectError(MatSetType(A, cuda ? MATMXPAIJCUSPARSE : MATMXPAIJHIPSPARSE), cuda ? "CUDA" : "HIP");
   PetscCall(VecCreate(PETSC_COMM_WORLD, &v));
@@ -42,7 +42,7 @@ static PetscErrorCode MissingGPU(void)
   ExpectError(VecSetType(v, cuda ? VECMXPCUDA : VECMXPHIP), "-vec_type mxp ");
   PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_DEFAULT, 1e-8, MXP_PRECISION_SINGLE));
   PetscCall(SystemSolve(&system, &o));
-  Expect(o.residual <= 1e-8, "the matrix is as it was");
+  Expect(o.stockResidual <= 1e-8, "the matrix is as it was");
   PetscCall(VecDestroy(&v));
   PetscCall(MatDestroy(&A));
   PetscCall(SystemDestroy(&system));

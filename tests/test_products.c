@@ -189,6 +189,25 @@ static PetscErrorCode Surprises(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* One entry off the band leaves slices of diagonals, nearly as small. */
+static PetscErrorCode NearlyBand(void)
+{
+  Mat        reference, A;
+  MatMXPInfo info;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestProblem("diffusion27", 6e-3, &reference, NULL));
+  PetscCall(MatSetOption(reference, MAT_NEW_NONZERO_LOCATION_ERR, PETSC_FALSE));
+  PetscCall(MatSetOption(reference, MAT_NEW_NONZERO_ALLOCATION_ERR, PETSC_FALSE));
+  PetscCall(ChangeEntry(reference, 5000, 77, 0.3));
+  PetscCall(TestOurs(reference, &A));
+  PetscCall(MatMXPGetInfo(A, &info));
+  Expect(TestRanks > 1 || (info.bytesPerEntry > 4 && info.bytesPerEntry < 4.5), "%g bytes", info.bytesPerEntry);
+  PetscCall(MatDestroy(&A));
+  PetscCall(CheckMatrix(reference, PETSC_TRUE, "a band with one more entry"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Padding must not spread an infinity to rows that do not touch it. */
 static PetscErrorCode Infinities(void)
 {
@@ -266,7 +285,7 @@ static PetscErrorCode Forms(void)
   } forms[] = {
     {"convection7", "diagonals",                     3e-2, 4.6},
     {"diffusion7",  "mirrored diagonals",            2e-2, 3.1},
-    {"elasticity",  "diagonals of blocks",           2e-2, 3.9},
+    {"elasticity",  "mirrored diagonals",            2e-2, 3.2},
     {"coupled4",    "one index for each block",      2e-2, 5.6},
     {"cloud",       "sorted rows with 16-bit index", 3e-2, 7.4},
     {"powerlaw",    "segments for long rows",        4e-2, 10.8},
@@ -306,4 +325,4 @@ static PetscErrorCode NarrowerForFree(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Problems), CASE(Shapes), CASE(Surprises), CASE(Infinities), CASE(Rounding), CASE(Forms), CASE(NarrowerForFree), {NULL}};
+const TestCase TestCases[] = {CASE(Problems), CASE(Shapes), CASE(Surprises), CASE(NearlyBand), CASE(Infinities), CASE(Rounding), CASE(Forms), CASE(NarrowerForFree), {NULL}};

@@ -92,33 +92,3 @@ MXP_INLINE void MxpStore(void *data, MXPPrecision precision, int64_t i, double v
   else if (precision == MXP_PRECISION_SINGLE) ((float *)data)[i] = (float)value;
   else ((uint16_t *)data)[i] = MxpEncode16(value, precision);
 }
-
-/* The elements of a vector that one call of a kernel body handles. Those from count on do not exist, and load as zero. */
-typedef struct {
-  int64_t first;
-  int     count;
-} MxpGroup;
-
-/* Vectors are double or single. */
-MXP_INLINE void MxpLoadGroup(const void *data, MXPPrecision precision, MxpGroup g, double values[MXP_GROUP])
-{
-  if (precision == MXP_PRECISION_DOUBLE) {
-    MXP_FOR_GROUP(l) values[l] = l < g.count ? MxpLoad(data, MXP_PRECISION_DOUBLE, g.first + (int64_t)l * MXP_STRIDE) : 0;
-  } else {
-    MXP_FOR_GROUP(l) values[l] = l < g.count ? MxpLoad(data, MXP_PRECISION_SINGLE, g.first + (int64_t)l * MXP_STRIDE) : 0;
-  }
-}
-
-MXP_INLINE void MxpStoreGroup(void *data, MXPPrecision precision, MxpGroup g, const double values[MXP_GROUP])
-{
-  if (precision == MXP_PRECISION_DOUBLE) {
-    MXP_FOR_GROUP(l) if (l < g.count) MxpStore(data, MXP_PRECISION_DOUBLE, g.first + (int64_t)l * MXP_STRIDE, values[l]);
-  } else {
-    MXP_FOR_GROUP(l) if (l < g.count) MxpStore(data, MXP_PRECISION_SINGLE, g.first + (int64_t)l * MXP_STRIDE, values[l]);
-  }
-}
-
-MXP_INLINE void MxpAddProducts(double sum[MXP_LANES], const double x[MXP_GROUP], const double y[MXP_GROUP])
-{
-  MXP_FOR_GROUP(l) sum[l % MXP_LANES] += x[l] * y[l];
-}

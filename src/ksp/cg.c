@@ -33,6 +33,7 @@ typedef struct {
   /* Measures of true residuals */
   double   first, best, trueMeasure;
   double   promised; /* how far the recurrence has fallen since the best */
+  double   drift;    /* the largest gap of a leg in this precision, over the residual that it started from */
   PetscInt idleLegs;
 
   KSPConvergedReason claim; /* in fp64: the recurrence has met the tolerance and the true residual has not */
@@ -109,7 +110,7 @@ static const char *FindTrouble(const Solve *s, double truth, double gap)
   const double tolerance = s->cg->limits.lower;
 
   if (truth <= tolerance) return NULL;
-  if (!(gap <= LARGE_GAP)) return "the true residual stopped following the iteration in a narrower precision";
+  if (!s->lastLeg && !(gap <= LARGE_GAP)) return "the true residual stopped following the iteration in a narrower precision";
   if (s->idleLegs >= IDLE_LEGS) return "the iteration stalled in a narrower precision";
   if (IsHalfway(s) && s->best > sqrt(s->first * tolerance)) return "a narrower precision was too slow for the limit on iterations";
   return NULL;
@@ -131,8 +132,7 @@ static PetscErrorCode Replace(Solve *s, const char *trouble)
   const double gap     = fmax(truth.gap / truth.record.rr, measure > recurrence ? PetscSqr(1 - sqrt(recurrence / measure)) : 0);
   PetscCall(PetscInfo(s->ksp, "Iteration %" PetscInt_FMT ": true residual norm %g, relative gap %g\n", s->ksp->its, sqrt(measure) * s->unit, sqrt(gap)));
   TrackProgress(s, recurrence, measure, gap);
-  /* The gap of a leg is in proportion to the residual that it starts from. Near the end it is mostly fp64's own noise. */
-  s->lastLeg = (PetscBool)(IsNarrow(s) && gap * measure * (measure / s->trueMeasure) < HARMLESS * cg->limits.lower);
+  s->drift = fmax(s->drift, gap * measure / s->trueMeasure);
   if (IsNarrow(s) && !(measure < cg->limits.upper)) {
     PetscCall(MxpCGCopy(cg, &cg->saved, &cg->x));
     PetscCall(MxpCGRecompute(cg));
@@ -143,9 +143,10 @@ static PetscErrorCode Replace(Solve *s, const char *trouble)
     PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, trouble));
     PetscCall(MxpCGSetPrecision(cg));
     PetscCall(MxpCGReplace(cg, &truth));
-    s->lastLeg  = PETSC_FALSE;
-    s->idleLegs = 0;
+    s->drift = s->idleLegs = 0;
   }
+  /* Near the end the true residual is mostly fp64's own noise, and replacing with it would only slow the iteration. */
+  s->lastLeg = (PetscBool)(IsNarrow(s) && !trouble && s->drift * measure < HARMLESS * cg->limits.lower);
   PetscCall(Adopt(s, &truth, (PetscBool)(trouble || !(gap <= LARGE_GAP))));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

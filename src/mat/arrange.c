@@ -112,60 +112,53 @@ static void ArrangeTile(const MxpPacked *m, const MxpCSR *csr, int32_t firstSlic
   }
 }
 
-/* Appends the segments to the slices. firstSegment holds the count of each row's, and gets their running total. */
-static PetscErrorCode AddSegments(MxpBlock *block, const MxpCSR *csr, int32_t *firstSegment, MxpSlice **slices)
+/* Appends the segments to the slices. */
+static PetscErrorCode AddSegments(MxpBlock *block, const MxpCSR *csr)
 {
-  MxpPacked    *m    = &block->packed;
-  const int64_t size = (int64_t)SEGMENT_WIDTH * m->height;
-  MxpSegment   *segment;
-  int32_t       next = 0;
+  MxpPacked     *m    = &block->packed;
+  MxpLayoutWork *work = &block->work;
+  const int64_t  size = (int64_t)SEGMENT_WIDTH * m->height;
+  int32_t        next = 0;
 
   PetscFunctionBegin;
-  PetscCall(PetscRealloc((size_t)(m->slices + m->segments) * sizeof(MxpSlice), slices));
-  PetscCall(PetscMalloc1(m->segments, &segment));
+  for (int32_t row = 0; row < m->rows; row++) m->segments += work->segments[row];
+  PetscCall(PetscRealloc((size_t)(m->slices + m->segments) * sizeof(MxpSlice), &work->slices));
+  PetscCall(PetscMalloc1(m->segments, &work->segment));
   for (int32_t row = 0; row <= m->rows; row++) {
-    const int32_t count = firstSegment[row];
+    const int32_t count = work->segments[row];
 
-    firstSegment[row] = next;
+    work->segments[row] = next;
     for (int32_t j = 0; j < count; j++, next++) {
-      segment[next].start         = csr->start[row] + j * size;
-      segment[next].count         = (int32_t)PetscMin(size, csr->start[row + 1] - segment[next].start);
-      segment[next].row           = row;
-      (*slices)[m->slices + next] = (MxpSlice){.width = (uint16_t)MxpDivideUp(segment[next].count, m->height), .block = 1, .form = MXP_FORM_COLUMNS};
+      const int64_t start = csr->start[row] + j * size, entries = PetscMin(size, csr->start[row + 1] - start);
+
+      work->segment[next]            = (MxpSegment){start, (int32_t)entries, row};
+      work->slices[m->slices + next] = (MxpSlice){.width = (uint16_t)MxpDivideUp(entries, m->height), .block = 1, .form = MXP_FORM_COLUMNS};
     }
   }
-  for (int64_t tile = 0; tile <= MxpDivideUp(m->rows, MXP_TILE); tile++) block->firstSegment[tile] = firstSegment[PetscMin(tile * MXP_TILE, m->rows)];
-  PetscCall(MxpUploadNew(block->device, segment, (size_t)m->segments * sizeof(*segment), &block->buffer[MXP_SEGMENT]));
-  PetscCall(MxpUploadNew(block->device, firstSegment, ((size_t)m->rows + 1) * sizeof(*firstSegment), &block->buffer[MXP_FIRST_SEGMENT]));
+  for (int64_t tile = 0; tile <= MxpDivideUp(m->rows, MXP_TILE); tile++) block->firstSegment[tile] = work->segments[PetscMin(tile * MXP_TILE, m->rows)];
+  PetscCall(MxpUploadNew(block->device, work->segment, (size_t)m->segments * sizeof(MxpSegment), &block->buffer[MXP_SEGMENT]));
+  PetscCall(MxpUploadNew(block->device, work->segments, ((size_t)m->rows + 1) * sizeof(int32_t), &block->buffer[MXP_FIRST_SEGMENT]));
   PetscCall(MxpReserve(block->device, (size_t)m->segments * sizeof(double), &block->buffer[MXP_SEGMENT_SUM]));
   m->segment      = block->buffer[MXP_SEGMENT].data;
   m->firstSegment = block->buffer[MXP_FIRST_SEGMENT].data;
   m->segmentSum   = block->buffer[MXP_SEGMENT_SUM].data;
-  PetscCall(PetscFree(segment));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode MxpArrangeRows(MxpBlock *block, const MxpCSR *csr, MxpSlice **slices)
+PetscErrorCode MxpArrangeRows(MxpBlock *block, const MxpCSR *csr)
 {
-  MxpPacked   *m     = &block->packed;
-  const size_t slots = (size_t)m->slices * m->height;
-  uint8_t     *order;
-  int32_t     *segments;
-  int          flags = 0;
+  MxpPacked     *m     = &block->packed;
+  MxpLayoutWork *work  = &block->work;
+  const size_t   slots = (size_t)m->slices * m->height;
+  int            flags = 0;
 
   PetscFunctionBegin;
-  PetscCall(PetscCalloc1(slots, &order));
-  PetscCall(PetscCalloc1((size_t)m->rows + 1, &segments));
-  PetscCall(PetscCalloc1(MxpDivideUp(m->rows, MXP_TILE) + 1, &block->firstSegment));
-  for (int32_t s = 0; s < m->slices; s += MXP_TILE / m->height) ArrangeTile(m, csr, s, *slices, order, segments);
-  for (int32_t s = 0; s < m->slices; s++) flags |= (*slices)[s].flags;
-  if (flags & MXP_SLICE_SORTED) PetscCall(MxpUploadNew(block->device, order, slots, &block->buffer[MXP_ORDER]));
+  PetscCall(PetscCalloc1(slots, &work->order));
+  PetscCall(PetscCalloc1((size_t)m->rows + 1, &work->segments));
+  for (int32_t s = 0; s < m->slices; s += MXP_TILE / m->height) ArrangeTile(m, csr, s, work->slices, work->order, work->segments);
+  for (int32_t s = 0; s < m->slices; s++) flags |= work->slices[s].flags;
+  if (flags & MXP_SLICE_SORTED) PetscCall(MxpUploadNew(block->device, work->order, slots, &block->buffer[MXP_ORDER]));
   m->order = block->buffer[MXP_ORDER].data;
-  if (flags & MXP_SLICE_LONG) {
-    for (int32_t row = 0; row < m->rows; row++) m->segments += segments[row];
-    PetscCall(AddSegments(block, csr, segments, slices));
-  }
-  PetscCall(PetscFree(order));
-  PetscCall(PetscFree(segments));
+  if (flags & MXP_SLICE_LONG) PetscCall(AddSegments(block, csr));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -16,7 +16,7 @@ typedef struct {
 /* Buffers that are released together stand together. */
 enum {
   MXP_SLICE,
-  MXP_DIAGONALS,
+  MXP_DIAGONAL_OFFSETS,
   MXP_WINDOW_BASES,
   MXP_INDICES,
   MXP_ORDER,
@@ -39,13 +39,23 @@ enum {
   MXP_BLOCK_BUFFERS
 };
 
+/* Arrays on the host while slices are laid out. The block owns them, so that running out of device memory leaks nothing. */
 typedef struct {
+  int64_t    *room;
+  int32_t    *offsets;
+  MxpSlice   *slices;
+  uint8_t    *order;
+  int32_t    *segments; /* by row: its number of them, and then their running total */
+  MxpSegment *segment;
+} MxpLayoutWork;
+
+typedef struct {
+  MxpLayoutWork work;
   MxpDevice  *device;
   MxpPacked   packed;
   MxpBuffer   buffer[MXP_BLOCK_BUFFERS];
   int32_t    *firstSegment; /* on the host, by tile and one more */
   int64_t     entries, filledRows, headCount, tailCount;
-  PetscBool   mirrored;   /* some lower diagonals read the heads of upper ones */
   MXPPrecision needed;    /* the precision that was asked for, or a wider one that the range of the values needs */
   PetscBool   rounded;    /* some head differs from its value */
   double      magnitude;  /* about that of the largest value */
@@ -57,7 +67,7 @@ typedef struct {
   PetscBool    exact;     /* keep tails */
 } MxpStorage;
 
-PETSC_INTERN PetscErrorCode MxpBlockLayOut(MxpBlock *, MxpDevice *, const MxpCSR *, PetscBool);
+PETSC_INTERN PetscErrorCode MxpBlockLayOut(MxpBlock *, MxpDevice *, const MxpCSR *);
 PETSC_INTERN PetscErrorCode MxpBlockSetValues(MxpBlock *, const MxpCSR *, MxpStorage, double *);
 PETSC_INTERN PetscErrorCode MxpBlockRelease(MxpBlock *, int);
 PETSC_INTERN PetscErrorCode MxpBlockDestroy(MxpBlock *);
@@ -65,11 +75,13 @@ PETSC_INTERN MxpSource      MxpBlockSource(const MxpBlock *, PetscBool);
 PETSC_INTERN size_t         MxpBlockBytesRead(const MxpBlock *, PetscBool);
 
 /* Steps of MxpBlockLayOut() that run on the host */
-PETSC_INTERN PetscErrorCode MxpArrangeRows(MxpBlock *, const MxpCSR *, MxpSlice **);
-PETSC_INTERN PetscErrorCode MxpPlaceSlices(MxpBlock *, MxpSlice *, const int64_t *, const int32_t *, PetscBool);
+PETSC_INTERN PetscErrorCode MxpArrangeRows(MxpBlock *, const MxpCSR *);
+PETSC_INTERN PetscErrorCode MxpPlaceSlices(MxpBlock *, MxpSlice *, const int64_t *, int32_t *);
+PETSC_INTERN void           MxpBlockSetMirrored(MxpBlock *, PetscBool);
 
 /* Guesses from a sample, which only ever affect speed */
 PETSC_INTERN int            MxpGuessBlockSize(const MxpCSR *);
+PETSC_INTERN void           MxpGuessBand(const MxpCSR *, MxpBand *);
 PETSC_INTERN PetscErrorCode MxpGuessSymmetric(MxpDevice *, const MxpCSR *, PetscBool *);
 PETSC_INTERN PetscErrorCode MxpGuessValues(MxpDevice *, const MxpCSR *, double *, PetscBool *);
 

@@ -45,6 +45,29 @@ int MxpGuessBlockSize(const MxpCSR *csr)
   return 1;
 }
 
+/* The offsets that the sample has. The width is 0 if they are too many. */
+void MxpGuessBand(const MxpCSR *csr, MxpBand *band)
+{
+  band->width = 0;
+  for (int i = 0; i < 2 * SAMPLES * MXP_MAX_BLOCK && csr->rows; i++) {
+    const PetscInt row = (PetscInt)((Sample(i / MXP_MAX_BLOCK, csr->rows) + i % MXP_MAX_BLOCK) % csr->rows);
+
+    for (PetscInt e = csr->start[row], k = 0; e < csr->start[row + 1]; e++) {
+      const int32_t offset = (int32_t)(csr->column[e] - row);
+
+      if (k && band->offset[k - 1] >= offset) k = 0;
+      while (k < band->width && band->offset[k] < offset) k++;
+      if (k < band->width && band->offset[k] == offset) continue;
+      if (band->width == MXP_MAX_DIAGONALS) {
+        band->width = 0;
+        return;
+      }
+      memmove(band->offset + k + 1, band->offset + k, (band->width++ - k) * sizeof(offset));
+      band->offset[k] = offset;
+    }
+  }
+}
+
 PetscErrorCode MxpGuessSymmetric(MxpDevice *device, const MxpCSR *csr, PetscBool *symmetric)
 {
   PetscFunctionBegin;

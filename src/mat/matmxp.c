@@ -43,6 +43,22 @@ static PetscErrorCode MatDuplicate_MXP(Mat A, MatDuplicateOption option, Mat *B)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* For writes to the host values of which PETSc does not tell its copy on the device */
+static PetscErrorCode MarkHostNewer(Mat A)
+{
+  Mat blocks[MXP_BLOCKS];
+
+  PetscFunctionBegin;
+  PetscCall(MxpGetBlocks(A, blocks));
+  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
+    PetscScalar *values;
+
+    PetscCall(MatSeqAIJGetArrayWrite(blocks[b], &values));
+    PetscCall(MatSeqAIJRestoreArrayWrite(blocks[b], &values));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Binding resets the products of a sequential GPU matrix. */
 static PetscErrorCode MatBindToCPU_MXP(Mat A, PetscBool flag)
 {
@@ -53,25 +69,18 @@ static PetscErrorCode MatBindToCPU_MXP(Mat A, PetscBool flag)
   PetscCall(MatMXPGetState(A, &mxp));
   if (mxp->stock.bindtocpu) PetscCall(mxp->stock.bindtocpu(A, flag));
   if (ours) MatMXPHookProducts(A, mxp);
+  if (ours && !flag && A->assembled) PetscCall(MarkHostNewer(A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* This writes the host values without telling the device copy. */
 static PetscErrorCode MatRetrieveValues_MXP(Mat A)
 {
   Mat_MXP *mxp;
-  Mat      blocks[MXP_BLOCKS];
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
   PetscCall(mxp->retrieveValues(A));
-  PetscCall(MxpGetBlocks(A, blocks));
-  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
-    PetscScalar *values;
-
-    PetscCall(MatSeqAIJGetArrayWrite(blocks[b], &values));
-    PetscCall(MatSeqAIJRestoreArrayWrite(blocks[b], &values));
-  }
+  PetscCall(MarkHostNewer(A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

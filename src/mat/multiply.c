@@ -116,7 +116,8 @@ static PetscErrorCode MultiplyTranspose(Mat A, Vec x, Vec z, Vec y)
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
   if (mxp->exact && AllDouble(x, z, y)) {
-    PetscCall(z ? mxp->stock.multtransposeadd(A, x, z, y) : mxp->stock.multtranspose(A, x, y));
+    if (z) PetscCall(VecCopy(z, y)); /* stock's product on a GPU adds what y held, even if z is another vector */
+    PetscCall(z ? mxp->stock.multtransposeadd(A, x, y, y) : mxp->stock.multtranspose(A, x, y));
     PetscFunctionReturn(PETSC_SUCCESS);
   }
   PetscCall(MatMXPUpdate(A, mxp, MXP_PRECISION_AUTO));

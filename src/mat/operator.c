@@ -67,7 +67,8 @@ static PetscErrorCode FindBorder(MxpOperator *op, const MxpCSR *csr)
   for (PetscInt row = 0; row < csr->rows; row++) rows += MxpRowLength(csr, row) > 0;
   PetscCall(PetscFree2(op->ghostStart, op->ghostTarget));
   PetscCall(PetscMalloc2(rows + 1, &op->ghostStart, rows + 1, &op->ghostTarget));
-  PetscCall(PetscCalloc1(MxpDivideUp(csr->rows, height), &border));
+  PetscCall(MxpReserve(op->device, (size_t)MxpDivideUp(csr->rows, height), &op->border));
+  PetscCall(PetscCalloc1(op->border.bytes, &border));
   op->ghostRows = 0;
   for (PetscInt row = 0; row < csr->rows; row++) {
     if (!MxpRowLength(csr, row)) continue;
@@ -76,7 +77,7 @@ static PetscErrorCode FindBorder(MxpOperator *op, const MxpCSR *csr)
     op->ghostTarget[op->ghostRows++] = (int32_t)row;
   }
   op->ghostStart[rows] = csr->start[csr->rows];
-  PetscCall(MxpUploadNew(op->device, border, (size_t)MxpDivideUp(csr->rows, height), &op->border));
+  PetscCall(MxpUpload(op->device, op->border.data, border, op->border.bytes));
   PetscCall(PetscFree(border));
   PetscCall(MxpReserve(op->device, rows ? (size_t)csr->rows * sizeof(double) : 0, &op->wide));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -92,13 +93,8 @@ static PetscErrorCode Pack(MxpOperator *op, Mat blocks[MXP_BLOCKS], MxpCSR csr[M
     csr[MXP_GHOST].target = op->ghostTarget;
   }
   for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
-    PetscBool symmetric;
-
     PetscCall(GetValues(op->device, blocks[b], &csr[b]));
-    if (layOut) {
-      PetscCall(MxpGuessSymmetric(op->device, &csr[b], &symmetric));
-      PetscCall(MxpBlockLayOut(&op->block[b], op->device, &csr[b], symmetric));
-    }
+    if (layOut) PetscCall(MxpBlockLayOut(&op->block[b], op->device, &csr[b]));
     /* The ghost block learns the diagonal through wide, to put its own rounding errors there. It cannot tell components apart. */
     const PetscBool shareDiagonal = (PetscBool)(csr[MXP_LOCAL].square && op->block[MXP_LOCAL].packed.block == 1);
     PetscCall(MxpBlockSetValues(&op->block[b], &csr[b], op->storage, shareDiagonal ? op->wide.data : NULL));
@@ -163,7 +159,7 @@ PetscErrorCode MxpOperatorApply(MxpOperator *op, const MxpProduct *product)
 {
   const MxpBlock *local = &op->block[MXP_LOCAL], *ghost = &op->block[MXP_GHOST];
   const PetscBool border = (PetscBool)(op->parallel && op->ghostRows), narrow = (PetscBool)(product->y.precision != MXP_PRECISION_DOUBLE);
-  MxpProductArgs  args   = {local->packed, MxpBlockSource(local, product->exact), product->x, product->y, product->z, product->x.data, product->factor, product->dot, .gate = product->gate};
+  MxpProductArgs  args   = {MxpBlockSource(local, product->exact), product->x, product->y, product->z, product->x.data, product->factor, product->dot, .gate = product->gate, .matrix = local->packed};
 
   PetscFunctionBegin;
   if (op->parallel) PetscCall(MxpHaloBegin(&op->halo, product->x));

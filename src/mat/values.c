@@ -56,13 +56,28 @@ static PetscErrorCode PackSlices(MxpBlock *block, MxpPackValuesArgs args, int64_
   PetscFunctionBegin;
   if (!slots) PetscFunctionReturn(PETSC_SUCCESS);
   args.firstSlot = first * block->packed.height;
-  if (args.heads && block->mirrored) {
+  if (args.heads && block->packed.band.mirrored) {
     args.tails = false;
     MxpLaunch(block->device, PackValues, &args, slots);
     args.heads = false;
   }
   args.tails = true;
   MxpLaunch(block->device, PackValues, &args, slots);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A band's product may read a pack before the start of an array, and a group of a GPU after its end. Those must be zeros. */
+static PetscErrorCode Reserve(MxpBlock *block, int which, int64_t count, size_t size, void **data)
+{
+  const size_t before = 64, after = block->packed.band.width ? (size_t)MXP_GROUP * MXP_TILE : 0, bytes = count ? (before + (size_t)count + after) * size : 0;
+  MxpBuffer   *buffer = &block->buffer[which];
+
+  PetscFunctionBegin;
+  if (buffer->bytes != bytes) {
+    PetscCall(MxpReserve(block->device, bytes, buffer));
+    PetscCall(MxpZero(buffer));
+  }
+  *data = count ? (char *)buffer->data + before * size : NULL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -76,18 +91,14 @@ static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, double
   const int64_t   perTile = MXP_TILE / m->height;
 
   PetscFunctionBegin;
-  PetscCall(MxpReserve(device, heads ? (size_t)block->headCount * MxpBytes(plan.precision) : 0, &buffer[MXP_HEADS]));
-  PetscCall(MxpReserve(device, (size_t)block->tailCount * (plan.tail == MXP_TAIL_DOUBLE ? 8 : plan.tail == MXP_TAIL_REMAINDER ? 4 : 0), &buffer[MXP_TAILS]));
-  PetscCall(MxpReserve(device, correct ? (size_t)m->slices * m->height * MxpBytes(MxpCorrectionPrecision(plan.precision)) : 0, &buffer[MXP_CORRECTION]));
-  PetscCall(MxpReserve(device, sizeof(*findings), &buffer[MXP_FINDINGS]));
+  PetscCall(Reserve(block, MXP_HEADS, heads ? block->headCount : 0, MxpBytes(plan.precision), &m->heads));
+  PetscCall(Reserve(block, MXP_TAILS, plan.tail != MXP_TAIL_NONE ? block->tailCount : 0, plan.tail == MXP_TAIL_DOUBLE ? 8 : 4, &m->tails));
+  PetscCall(Reserve(block, MXP_CORRECTION, correct ? MxpDivideUp(m->rows, MXP_TILE) * MXP_TILE : 0, MxpBytes(MxpCorrectionPrecision(plan.precision)), &m->correction));
   PetscCall(MxpReserve(device, (size_t)m->segments * m->height * sizeof(MxpRowErrors), &buffer[MXP_SEGMENT_ERRORS]));
   PetscCall(MxpZero(&buffer[MXP_FINDINGS]));
   m->precision  = plan.precision;
   m->tailKind   = plan.tail;
   m->scale      = plan.scale;
-  m->heads      = buffer[MXP_HEADS].data;
-  m->tails      = buffer[MXP_TAILS].data;
-  m->correction = buffer[MXP_CORRECTION].data;
 
   MxpPackValuesArgs args = {
     .matrix = *m, .pattern = {device->separate ? buffer[MXP_START].data : csr->start, NULL, sizeof(PetscInt)}, .heads = heads, .square = csr->square, .diagonal = diagonal, .segmentErrors = buffer[MXP_SEGMENT_ERRORS].data, .findings = buffer[MXP_FINDINGS].data
@@ -130,7 +141,7 @@ PetscErrorCode MxpBlockSetValues(MxpBlock *block, const MxpCSR *csr, MxpStorage 
   }
   for (;;) {
     PetscCall(Pack(block, csr, plan, diagonal, &found));
-    if (found.asymmetric && !found.outOfRange) PetscCall(MxpBlockLayOut(block, block->device, csr, PETSC_FALSE));
+    if (found.asymmetric && !found.outOfRange) MxpBlockSetMirrored(block, PETSC_FALSE);
     else if (plan.lossless && (found.rounded || found.outOfRange)) plan = MakePlan(precision, storage.exact, largest, sure);
     else if (found.outOfRange) {
       if (sure) precision = precision == MXP_PRECISION_SINGLE ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE;
@@ -168,7 +179,7 @@ size_t MxpBlockBytesRead(const MxpBlock *block, PetscBool exact)
 {
   const MxpSource  source = MxpBlockSource(block, exact);
   const MxpBuffer *buffer = block->buffer;
-  size_t           bytes  = buffer[MXP_SLICE].bytes + buffer[MXP_DIAGONALS].bytes + buffer[MXP_INDICES].bytes + buffer[MXP_ORDER].bytes + buffer[MXP_TARGET].bytes;
+  size_t           bytes  = buffer[MXP_SLICE].bytes + buffer[MXP_DIAGONAL_OFFSETS].bytes + buffer[MXP_INDICES].bytes + buffer[MXP_ORDER].bytes + buffer[MXP_TARGET].bytes;
 
   if (source != MXP_SOURCE_DOUBLE) bytes += buffer[MXP_HEADS].bytes;
   return bytes + buffer[MxpIsRounded(source) ? MXP_CORRECTION : MXP_TAILS].bytes;

@@ -23,43 +23,57 @@ int64_t DivideUp(int64_t n, int64_t by)
   }
 MXP_ITEM_KERNELS(DEFINE_ITEM)
 
+/* Launches as many blocks as the device holds at once, so that they all finish together, or fewer if there is less work. */
+template <auto Kernel, class Args> int LaunchResident(const MxpQueue *queue, int64_t work, const Args *args)
+{
+  static int resident;
+
+  if (!resident) GPU_TRY(GPU(OccupancyMaxActiveBlocksPerMultiprocessor)(&resident, Kernel, MXP_TILE, 0));
+  const int     waves  = getenv("TUNE_WAVES") ? atoi(getenv("TUNE_WAVES")) : 1;
+  const int64_t blocks = std::clamp<int64_t>(work, 1, std::min(waves * resident * queue->processors, MAX_BLOCKS));
+  Kernel<<<(unsigned)blocks, MXP_TILE, 0, StreamOf(queue)>>>(*args, (Scratch *)queue->scratch);
+  return GPU(GetLastError)();
+}
+
 constexpr int SPAN = MXP_GROUP * MXP_STRIDE; /* elements that a block handles at once */
 
-template <class Body, MXPPrecision Precision> __global__ void __launch_bounds__(MXP_TILE, 4) StreamKernel(GPU_ARGUMENTS typename Body::Args a, Scratch *scratch)
+/* Calls body(g) on each of this thread's groups. */
+template <class Body> MXP_INLINE void ForGroups(int64_t length, Body body)
 {
-  const int64_t length = a.stream.length;
-  MxpTotals     totals = {};
-  double        coef[MXP_COEFS] = {};
-  int64_t       first  = (int64_t)blockIdx.x * SPAN + threadIdx.x;
+  int64_t first = (int64_t)blockIdx.x * SPAN + threadIdx.x;
 
-  if (!Body::Begin(&a, first == 0, coef)) return;
-  for (; first + (SPAN - MXP_STRIDE) < length; first += (int64_t)gridDim.x * SPAN) Body::Group(&a, Precision, MxpGroup{first, MXP_GROUP}, coef, &totals);
-  if (first < length) Body::Group(&a, Precision, MxpGroup{first, (int)((length - first + MXP_STRIDE - 1) / MXP_STRIDE)}, coef, &totals);
+  for (; first + MXP_GROUP_SPAN <= length; first += (int64_t)gridDim.x * SPAN) body(MxpGroup{first, length, true});
+  if (first < length) body(MxpGroup{first, length, false});
+}
+
+#ifndef TUNE_STREAM
+  #define TUNE_STREAM 4
+#endif
+template <class Body, MXPPrecision Precision> __global__ void __launch_bounds__(MXP_TILE, TUNE_STREAM) StreamKernel(GPU_ARGUMENTS typename Body::Args a, Scratch *scratch)
+{
+  MxpTotals totals          = {};
+  double    coef[MXP_COEFS] = {};
+
+  if (!Body::Begin(&a, blockIdx.x == 0 && threadIdx.x == 0, coef)) return;
+  ForGroups(a.stream.length, [&](MxpGroup g) __attribute__((always_inline)) { Body::Group(&a, Precision, g, coef, &totals); });
   if constexpr (Body::sums > 0) {
     double value[Body::sums + Body::max];
 
-    MXP_UNROLL
-    for (int s = 0; s < Body::sums; s++) value[s] = totals.sum[s][0];
-    if constexpr (Body::max) value[Body::sums] = totals.max[0];
+    MXP_FOR(s, Body::sums) value[s] = totals.sum[s];
+    if constexpr (Body::max > 0) value[Body::sums] = totals.max;
     ReduceGrid<Body::sums>(value, scratch, a.stream.result, false);
   }
 }
 
-/* As many blocks as the device holds at once, so that they all finish together */
 template <class Body, MXPPrecision Precision> int LaunchStream(const MxpQueue *queue, const typename Body::Args *args)
 {
-  static int resident;
-
-  if (!resident) GPU_TRY(GPU(OccupancyMaxActiveBlocksPerMultiprocessor)(&resident, StreamKernel<Body, Precision>, MXP_TILE, 0));
-  const int64_t blocks = std::clamp<int64_t>(DivideUp(args->stream.length, SPAN), 1, std::min(resident * queue->processors, MAX_BLOCKS));
-  StreamKernel<Body, Precision><<<(unsigned)blocks, MXP_TILE, 0, StreamOf(queue)>>>(*args, (Scratch *)queue->scratch);
-  return GPU(GetLastError)();
+  return LaunchResident<StreamKernel<Body, Precision>>(queue, DivideUp(args->stream.length, SPAN), args);
 }
 
 #define DEFINE_STREAM(Name, Sums, Max) \
   struct Name##Body { \
     using Args                = Mxp##Name##Args; \
-    static constexpr int sums = Sums, max = Max; \
+    enum { sums = Sums, max = Max }; \
     MXP_INLINE bool      Begin(const Args *a, bool leader, double *coef) { return Mxp##Name##Begin(a, leader, coef); } \
     MXP_INLINE void      Group(const Args *a, MXPPrecision precision, MxpGroup g, const double *coef, MxpTotals *t) { Mxp##Name##Group(a, precision, g, coef, t); } \
   }; \
@@ -70,12 +84,26 @@ template <class Body, MXPPrecision Precision> int LaunchStream(const MxpQueue *q
 MXP_STREAM_KERNELS(DEFINE_STREAM)
 
 #ifndef TUNE_RESIDENT
-  #define TUNE_RESIDENT 5
+  #define TUNE_RESIDENT 4
+#endif
+#ifndef TUNE_BRES
+  #define TUNE_BRES 4
 #endif
 
-template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE) SegmentKernel(GPU_ARGUMENTS MxpProductArgs a)
+template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, TUNE_BRES) BandKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
 {
-  const int32_t j = blockIdx.x * (MXP_TILE / MXP_WARP) + threadIdx.x / MXP_WARP, slice = a.matrix.slices + j;
+  double dot[1] = {0};
+
+  if (a.gate && *a.gate == 0) return;
+  ForGroups(a.matrix.rows, [&](MxpGroup g) __attribute__((always_inline)) { MxpMultiplyBand(&a, Source, Vector, g, dot); });
+  if (a.dot) ReduceGrid<1>(dot, scratch, a.dot, a.addToDot);
+}
+
+constexpr int WARPS = MXP_TILE / MXP_WARP;
+
+template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, TUNE_RESIDENT) SegmentKernel(GPU_ARGUMENTS MxpProductArgs a)
+{
+  const int32_t j = blockIdx.x * WARPS + threadIdx.x / MXP_WARP, slice = a.matrix.slices + j;
   double        sum;
 
   if (j >= a.matrix.segments || (a.gate && *a.gate == 0)) return;
@@ -84,43 +112,72 @@ template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds
   if (threadIdx.x % MXP_WARP == 0) a.matrix.segmentSum[j] = sum;
 }
 
-/* A block takes consecutive tiles. Each warp asks for its next slice's description before it works on this one. */
-template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, TUNE_RESIDENT) ProductKernel(GPU_ARGUMENTS MxpProductArgs a, int tiles, Scratch *scratch)
+/* Starts a slice's arrays on their way into the cache, one array for each of the first lanes. */
+template <MxpSource Source> MXP_INLINE void Prefetch(const MxpPacked *m, int32_t slice, MxpSlice s, int lane)
 {
-  constexpr int warps  = MXP_TILE / MXP_WARP;
-  const int32_t end    = min(a.matrix.slices, (int32_t)(blockIdx.x + 1) * tiles * warps);
-  int32_t       slice  = blockIdx.x * tiles * warps + threadIdx.x / MXP_WARP;
-  double        dot[1] = {0};
-  MxpSlice      next   = {};
+#if __CUDA_ARCH__ >= 900 && !defined(TUNE_NOPREFETCH)
+  const MxpValues values  = MxpValuesAt(m, Source, (int64_t)s.start * MXP_WARP, (int64_t)s.start * MXP_WARP);
+  const void     *from    = nullptr;
+  unsigned        perLane = 0;
 
-  if (slice < end) next = a.matrix.slice[slice];
+  if (lane == 0 && Source != MXP_SOURCE_DOUBLE) from = values.heads, perLane = s.width * MxpBytes(MxpHeadPrecision(Source));
+  if (lane == 1 && !MxpIsRounded(Source)) from = values.tails, perLane = s.width * (Source == MXP_SOURCE_DOUBLE ? 8 : 4);
+  if (lane == 2 && s.form != MXP_FORM_DIAGONALS) from = m->indices + (int64_t)s.index * MXP_WARP, perLane = MxpRunOf(s.width, s.block) * (s.form == MXP_FORM_COLUMNS ? 4 : 2);
+  if (lane == 3 && s.flags & MXP_SLICE_SORTED) from = m->order + (int64_t)slice * MXP_WARP, perLane = 1;
+  if (lane == 4 && MxpIsRounded(Source) && m->correction) perLane = MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(Source))), from = (const char *)m->correction + (int64_t)slice * MXP_WARP * perLane;
+  if (lane == 5) from = m->windows + slice;
+  if (from) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(lane == 5 ? 16 : perLane * MXP_WARP));
+#endif
+}
+
+/* Each warp reads the description of its next slice while it works on this one. Sorted tiles begin wide, so warps take turns at that end. */
+template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, TUNE_RESIDENT) SliceKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
+{
+  const MxpPacked *m    = &a.matrix;
+  const int        lane = threadIdx.x % MXP_WARP;
+  const auto       turn = [&](int32_t slice) { return (slice & ~(WARPS - 1)) + (int32_t)gridDim.x * WARPS + ((slice + 3) & (WARPS - 1)); };
+  int32_t          slice  = blockIdx.x * WARPS + threadIdx.x / MXP_WARP;
+  double           dot[1] = {0};
+  MxpSlice         next   = {};
+
+  if (slice < m->slices) next = m->slice[slice];
   if (a.gate && *a.gate == 0) return;
-  for (; slice < end; slice += warps) {
+#ifdef TUNE_AHEAD
+  MxpSlice after = {};
+  if (turn(slice) < m->slices) after = m->slice[turn(slice)];
+#endif
+  for (; slice < m->slices; slice = turn(slice)) {
     const MxpSlice s = next;
 
-    if (slice + warps < end) next = a.matrix.slice[slice + warps];
-    MxpMultiplyLanes(&a, Source, Vector, slice, s, threadIdx.x % MXP_WARP, dot);
+#ifdef TUNE_AHEAD
+    next = after;
+    if (turn(slice) < m->slices) Prefetch<Source>(m, turn(slice), next, lane);
+    if (turn(turn(slice)) < m->slices) after = m->slice[turn(turn(slice))];
+#else
+    if (turn(slice) < m->slices) next = m->slice[turn(slice)];
+    Prefetch<Source>(m, slice, s, lane);
+#endif
+    MxpMultiplyLanes(&a, Source, Vector, slice, s, lane, dot);
   }
   if (a.dot) ReduceGrid<1>(dot, scratch, a.dot, a.addToDot);
 }
 
-template <MxpSource Source, MXPPrecision Vector> void LaunchProduct(const MxpQueue *queue, const MxpProductArgs *args)
+template <MxpSource Source, MXPPrecision Vector> int LaunchProduct(const MxpQueue *queue, const MxpProductArgs *args)
 {
-  const MxpPacked &m        = args->matrix;
-  const int64_t    tiles    = std::max<int64_t>(DivideUp(m.rows, MXP_TILE), 1);
-  const int most     = getenv("TUNE_TILES") ? atoi(getenv("TUNE_TILES")) : 8;
-  const int waves    = getenv("TUNE_WAVES") ? atoi(getenv("TUNE_WAVES")) : 32;
-  const int64_t    perBlock = std::max(std::clamp<int64_t>(tiles / (waves * queue->processors), 1, most), DivideUp(tiles, MAX_BLOCKS));
+  const MxpPacked &m = args->matrix;
 
+  if (m.band.width) return LaunchResident<BandKernel<Source, Vector>>(queue, DivideUp(m.rows, SPAN), args);
   if (m.segments) SegmentKernel<Source, Vector><<<(unsigned)DivideUp(m.segments, MXP_TILE / m.height), MXP_TILE, 0, StreamOf(queue)>>>(*args);
-  ProductKernel<Source, Vector><<<(unsigned)DivideUp(tiles, perBlock), MXP_TILE, 0, StreamOf(queue)>>>(*args, (int)perBlock, (Scratch *)queue->scratch);
+  return LaunchResident<SliceKernel<Source, Vector>>(queue, DivideUp(m.rows, MXP_TILE), args);
 }
 
 int Product(const MxpQueue *queue, const MxpProductArgs *args)
 {
-#define LAUNCH(source, vector) LaunchProduct<source, vector>(queue, args)
+  int code = 0;
+
+#define LAUNCH(source, vector) code = LaunchProduct<source, vector>(queue, args)
   MXP_PRODUCT_SWITCH(args, LAUNCH)
-  return GPU(GetLastError)();
+  return code;
 }
 
 } // namespace

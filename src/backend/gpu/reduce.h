@@ -2,9 +2,9 @@
 #pragma once
 
 #include "vendor.h"
-#include "../portable.h"
+#include "../simd.h"
 
-constexpr int MAX_BLOCKS = 1 << 16; /* in a grid that reduces */
+constexpr int MAX_BLOCKS = 1 << 12; /* in a grid that reduces */
 
 struct Scratch {
   double   partial[MXP_SUMS + 1][MAX_BLOCKS];

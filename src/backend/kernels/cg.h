@@ -73,21 +73,24 @@ typedef struct {
   const double *component;
 } MxpCGResidual;
 
-MXP_INLINE void MxpCGLoadNullVector(const MxpCGResidual *v, int j, const MxpGroup g, double q[MXP_GROUP])
+MXP_INLINE void MxpCGLoadNullVector(const MxpCGResidual *v, int which, const MxpGroup g, MxpPack q[MXP_GROUP])
 {
-  if (v->nullVector[j]) MxpLoadGroup(v->nullVector[j], MXP_PRECISION_DOUBLE, g, q);
-  else MXP_FOR_GROUP(l) q[l] = l < g.count ? v->constant : 0;
+  if (v->nullVector[which]) MxpLoadGroup(v->nullVector[which], MXP_PRECISION_DOUBLE, g, q);
+  else {
+    MXP_FOR_GROUP(l) q[l] = MxpSplat(v->constant);
+    if (!g.whole) MXP_FOR_GROUP(l) MXP_FOR(j, MXP_PACK) if (MxpPlacesOf(g, l).at[j] < 0) MXP_AT(q[l], j) = 0;
+  }
 }
 
-MXP_INLINE void MxpCGLoad(const MxpCGResidual *v, const MXPPrecision precision, const MxpGroup g, double r[MXP_GROUP], double d[MXP_GROUP])
+MXP_INLINE void MxpCGLoad(const MxpCGResidual *v, const MXPPrecision precision, const MxpGroup g, MxpPack r[MXP_GROUP], MxpPack d[MXP_GROUP])
 {
   MxpLoadGroup(v->r, precision, g, r);
   if (v->d) MxpLoadGroup(v->d, precision, g, d);
-  else MXP_FOR_GROUP(l) d[l] = 1;
+  else MXP_FOR_GROUP(l) d[l] = MxpSplat(1);
 }
 
 /* Scales r, and turns d into z. */
-MXP_INLINE void MxpCGPrecondition(const MxpCGResidual *v, const MxpGroup g, double r[MXP_GROUP], double z[MXP_GROUP])
+MXP_INLINE void MxpCGPrecondition(const MxpCGResidual *v, const MxpGroup g, MxpPack r[MXP_GROUP], MxpPack z[MXP_GROUP])
 {
   MXP_FOR_GROUP(l)
   {
@@ -96,7 +99,7 @@ MXP_INLINE void MxpCGPrecondition(const MxpCGResidual *v, const MxpGroup g, doub
   }
   for (int j = 0; j < v->nullVectors; j++) {
     const double component = v->component[j];
-    double       q[MXP_GROUP];
+    MxpPack       q[MXP_GROUP];
 
     MxpCGLoadNullVector(v, j, g, q);
     MXP_FOR_GROUP(l) z[l] -= component * q[l];
@@ -129,7 +132,7 @@ MXP_INLINE bool MxpCGDirectionBegin(const MxpCGDirectionArgs *a, bool leader, do
 
 MXP_INLINE void MxpCGDirectionGroup(const MxpCGDirectionArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
 {
-  double r[MXP_GROUP], z[MXP_GROUP], previous[MXP_GROUP];
+  MxpPack r[MXP_GROUP], z[MXP_GROUP], previous[MXP_GROUP];
 
   MxpLoadGroup(a->previous, precision, g, previous);
   MxpCGLoad(&a->residual, precision, g, r, z);
@@ -154,7 +157,7 @@ MXP_INLINE bool MxpCGUpdateBegin(const MxpCGUpdateArgs *a, bool leader, double c
 
 MXP_INLINE void MxpCGUpdateGroup(const MxpCGUpdateArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
 {
-  double r[MXP_GROUP], z[MXP_GROUP], w[MXP_GROUP];
+  MxpPack r[MXP_GROUP], z[MXP_GROUP], w[MXP_GROUP];
 
   MxpCGLoad(&a->residual, precision, g, r, z);
   if (a->w) {
@@ -163,9 +166,9 @@ MXP_INLINE void MxpCGUpdateGroup(const MxpCGUpdateArgs *a, const MXPPrecision pr
     MxpStoreGroup(a->residual.r, precision, g, r);
   }
   MxpCGPrecondition(&a->residual, g, r, z);
-  MxpAddProducts(t->sum[0], r, z);
-  MxpAddProducts(t->sum[1], r, r);
-  MxpAddProducts(t->sum[2], z, z);
+  t->sum[0] += MxpDotGroup(r, z);
+  t->sum[1] += MxpDotGroup(r, r);
+  t->sum[2] += MxpDotGroup(z, z);
 }
 
 /* The sum is the component of z along the first null vector that has not been taken out of it. */
@@ -176,12 +179,12 @@ MXP_INLINE bool MxpCGComponentBegin(const MxpCGComponentArgs *a, bool leader, do
 
 MXP_INLINE void MxpCGComponentGroup(const MxpCGComponentArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
 {
-  double r[MXP_GROUP], z[MXP_GROUP], q[MXP_GROUP];
+  MxpPack r[MXP_GROUP], z[MXP_GROUP], q[MXP_GROUP];
 
   MxpCGLoad(&a->residual, precision, g, r, z);
   MxpCGLoadNullVector(&a->residual, a->residual.nullVectors, g, q);
   MxpCGPrecondition(&a->residual, g, r, z);
-  MxpAddProducts(t->sum[0], z, q);
+  t->sum[0] += MxpDotGroup(z, q);
 }
 
 /* x += unit * the steps of some consecutive records, in order, so that their grouping does not change the result */
@@ -196,21 +199,23 @@ typedef struct {
 
 MXP_INLINE bool MxpCGAdvanceBegin(const MxpCGAdvanceArgs *a, bool leader, double coef[MXP_COEFS])
 {
-  MXP_UNROLL
-  for (int j = 0; j < MXP_CG_RING; j++) coef[j] = j < a->steps ? MxpCGAlpha(a->record + j) * a->unit : 0;
+  MXP_FOR(j, MXP_CG_RING) coef[j] = j < a->steps ? MxpCGAlpha(a->record + j) * a->unit : 0;
   return coef[0] != 0;
 }
 
 MXP_INLINE void MxpCGAdvanceGroup(const MxpCGAdvanceArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
 {
-  double x[MXP_GROUP], p[MXP_GROUP];
+  MxpPack x[MXP_GROUP], p[MXP_CG_RING][MXP_GROUP];
 
   MxpLoadGroup(a->x, MXP_PRECISION_DOUBLE, g, x);
-  MXP_UNROLL
-  for (int j = 0; j < MXP_CG_RING; j++) {
-    if (coef[j] == 0) break;
-    MxpLoadGroup(a->p[j], precision, g, p);
-    MXP_FOR_GROUP(l) x[l] += coef[j] * p[l];
+  if (coef[MXP_CG_RING - 1] != 0) {
+    MXP_FOR(j, MXP_CG_RING) MxpLoadGroup(a->p[j], precision, g, p[j]);
+    MXP_FOR(j, MXP_CG_RING) MXP_FOR_GROUP(l) x[l] += coef[j] * p[j][l];
+  } else {
+    MXP_FOR(j, MXP_CG_RING - 1) if (coef[j] != 0) {
+      MxpLoadGroup(a->p[j], precision, g, p[j]);
+      MXP_FOR_GROUP(l) x[l] += coef[j] * p[j][l];
+    }
   }
   MxpStoreGroup(a->x, MXP_PRECISION_DOUBLE, g, x);
 }
@@ -228,7 +233,7 @@ MXP_ALWAYS_BEGIN(CGReplace)
 
 MXP_INLINE void MxpCGReplaceGroup(const MxpCGReplaceArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
 {
-  double r[MXP_GROUP], gap[MXP_GROUP], p[MXP_GROUP];
+  MxpPack r[MXP_GROUP], gap[MXP_GROUP], p[MXP_GROUP];
 
   MxpLoadGroup(a->truth, MXP_PRECISION_DOUBLE, g, r);
   MxpLoadGroup(a->r, precision, g, gap);
@@ -239,6 +244,6 @@ MXP_INLINE void MxpCGReplaceGroup(const MxpCGReplaceArgs *a, const MXPPrecision 
     gap[l] -= r[l];
   }
   MxpStoreGroup(a->r, precision, g, r);
-  MxpAddProducts(t->sum[0], gap, gap);
-  MxpAddProducts(t->sum[1], r, p);
+  t->sum[0] += MxpDotGroup(gap, gap);
+  t->sum[1] += MxpDotGroup(r, p);
 }

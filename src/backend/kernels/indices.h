@@ -8,11 +8,10 @@ typedef struct {
   MxpPattern     pattern;
   const int64_t *room;    /* by slice, and one more: where its offsets go. No room: diagonals would not pay. */
   int32_t       *offsets; /* ascending */
-  bool           mirror;  /* prefer plain diagonals, which can be mirrored, to those of blocks */
 } MxpFindDiagonalsArgs;
 
 /* Merges the offsets of a slice's rows. Returns their number, or 0 if they do not fit or would reach outside the matrix. */
-MXP_INLINE int MxpMergeOffsets(const MxpFindDiagonalsArgs *a, int32_t slice, int block)
+MXP_INLINE int MxpMergeOffsets(const MxpFindDiagonalsArgs *a, int32_t slice)
 {
   const int     height = MXP_HEIGHT(&a->matrix), room = (int)(a->room[slice + 1] - a->room[slice]);
   const int32_t first   = slice * height;
@@ -21,11 +20,10 @@ MXP_INLINE int MxpMergeOffsets(const MxpFindDiagonalsArgs *a, int32_t slice, int
 
   for (int32_t row = first; row < first + height; row++) {
     const int64_t end    = MxpIndex(&a->pattern, a->pattern.start, row + 1);
-    const int32_t anchor = MxpAnchor(row, block);
     int           k      = 0;
 
     for (int64_t e = MxpIndex(&a->pattern, a->pattern.start, row); e < end; e++, k++) {
-      const int32_t offset = (int32_t)MxpIndex(&a->pattern, a->pattern.column, e) - anchor;
+      const int32_t offset = (int32_t)MxpIndex(&a->pattern, a->pattern.column, e) - row;
 
       while (k < width && offsets[k] < offset) k++;
       if (k < width && offsets[k] == offset) continue;
@@ -35,30 +33,24 @@ MXP_INLINE int MxpMergeOffsets(const MxpFindDiagonalsArgs *a, int32_t slice, int
       offsets[k] = offset;
     }
   }
-  if (!width || MxpAnchor(first, block) + offsets[0] < 0) return 0;
-  return (int64_t)MxpAnchor(first + height - 1, block) + offsets[width - 1] < a->matrix.columns ? width : 0;
+  if (!width || first + offsets[0] < 0) return 0;
+  return (int64_t)first + height - 1 + offsets[width - 1] < a->matrix.columns ? width : 0;
 }
 
-/* For each slice: sets its form to diagonals, with width and block, if it has that shape. */
+/* For each slice: sets its form to diagonals, with their number as its width, if it has that shape. */
 MXP_INLINE void MxpFindDiagonalsItem(const MxpFindDiagonalsArgs *a, int64_t slice)
 {
-  MxpSlice s = {0, 0, 0, 0, 1, MXP_FORM_COLUMNS, 0};
+  const int      width = a->room[slice + 1] > a->room[slice] ? MxpMergeOffsets(a, (int32_t)slice) : 0;
+  const MxpSlice s     = {0, 0, (uint16_t)width, 1, (uint16_t)(width ? MXP_FORM_DIAGONALS : MXP_FORM_COLUMNS), 0};
 
-  if (a->room[slice + 1] > a->room[slice]) {
-    if (a->mirror || a->matrix.block == 1) s.width = (uint16_t)MxpMergeOffsets(a, (int32_t)slice, 1);
-    if (!s.width && a->matrix.block > 1) {
-      s.width = (uint16_t)MxpMergeOffsets(a, (int32_t)slice, a->matrix.block);
-      if (s.width) s.block = (uint8_t)a->matrix.block;
-    }
-    if (s.width) s.form = MXP_FORM_DIAGONALS;
-  }
   a->matrix.slice[slice] = s;
 }
 
 typedef struct {
-  MxpPacked  matrix;
-  MxpPattern pattern;
-} MxpFindRunsArgs, MxpPackIndicesArgs, MxpMarkPresentArgs;
+  MxpPacked    matrix;
+  MxpPattern   pattern;
+  MxpFindings *findings;
+} MxpFindRunsArgs, MxpPackIndicesArgs;
 
 MXP_INLINE bool MxpHasRuns(const MxpFindRunsArgs *a, int32_t slice, int block)
 {
@@ -99,7 +91,7 @@ MXP_INLINE void MxpFindRunsItem(const MxpFindRunsArgs *a, int64_t slice)
   int64_t   bound = 0;
 
   if (s->form == MXP_FORM_DIAGONALS || !s->width) return;
-  if (a->matrix.block > 1 && MxpHasRuns(a, (int32_t)slice, a->matrix.block)) s->block = (uint8_t)a->matrix.block;
+  if (a->matrix.block > 1 && MxpHasRuns(a, (int32_t)slice, a->matrix.block)) s->block = (uint16_t)a->matrix.block;
   for (int w = 0; w < MXP_WINDOWS; w++) a->matrix.windows[slice].base[w] = INT32_MAX - (w << MXP_WINDOW_BITS);
   for (int w = 0; w <= MXP_WINDOWS; w++) {
     const int32_t next = MxpNextColumn(a, (int32_t)slice, s->block, bound);
@@ -112,17 +104,40 @@ MXP_INLINE void MxpFindRunsItem(const MxpFindRunsArgs *a, int64_t slice)
   s->form = MXP_FORM_WINDOWS;
 }
 
-/* For each slot of an indexed slice: writes its indices. Padding gets index 0, which is a valid column in both forms. */
+/* Records on which diagonals a row has entries, so that new values can be packed without the columns. */
+MXP_INLINE void MxpMarkPresent(const MxpPackIndicesArgs *a, MxpSlice s, MxpSpan span)
+{
+  const MxpPacked *m    = &a->matrix;
+  int              next = 0;
+
+  for (int first = 0; first < s.width; first += 8) {
+    int bits = 0;
+
+    for (int k = first; k < first + 8 && k < s.width && next < span.count; k++) {
+      const int found = MxpSpanColumn(&a->pattern, span, next) - span.row == MxpOffsetOf(m, s, k);
+
+      bits |= found << (k - first);
+      next += found;
+    }
+    m->present[(int64_t)(first / 8) * m->rows + span.row] = (uint8_t)bits;
+  }
+  if (next < span.count) a->findings->offBand = 1;
+}
+
+/* For each slot: writes its indices. Padding gets index 0, which is a valid column in both indexed forms. */
 MXP_INLINE void MxpPackIndicesItem(const MxpPackIndicesArgs *a, int64_t slot)
 {
   const MxpPacked *m      = &a->matrix;
   const int        height = MXP_HEIGHT(m), lane = (int)(slot % height);
   const int32_t    slice = (int32_t)(slot / height);
-  const MxpSlice   s     = m->slice[slice];
+  const MxpSlice   s     = MxpSliceOf(m, slice);
+  const MxpSpan    span  = MxpSpanOf(m, &a->pattern, slice, lane);
 
-  if (s.form == MXP_FORM_DIAGONALS) return;
-  const MxpSpan span    = MxpSpanOf(m, &a->pattern, slice, lane);
-  uint16_t     *indices = m->indices + (int64_t)s.index * height;
+  if (s.form == MXP_FORM_DIAGONALS) {
+    if (span.row >= 0) MxpMarkPresent(a, s, span);
+    return;
+  }
+  uint16_t *indices = m->indices + (int64_t)s.index * height;
   for (int k = 0, at = lane; k < s.width; k += s.block, at += height) {
     const int32_t column = k < span.count ? MxpSpanColumn(&a->pattern, span, k) : 0;
 
@@ -138,29 +153,3 @@ MXP_INLINE void MxpPackIndicesItem(const MxpPackIndicesArgs *a, int64_t slot)
   }
 }
 
-/* For each slice of diagonals: records where its rows have entries, so that new values can be packed without the columns. */
-MXP_INLINE void MxpMarkPresentItem(const MxpMarkPresentArgs *a, int64_t slice)
-{
-  const MxpPacked *m    = &a->matrix;
-  const MxpSlice   s    = m->slice[slice];
-  uint64_t         full = 0;
-
-  if (s.form != MXP_FORM_DIAGONALS) return;
-  uint64_t *present = m->present + s.tail;
-  for (int k = 0; k < s.width; k++) present[k] = 0;
-  for (int lane = 0; lane < MXP_HEIGHT(m); lane++) {
-    const MxpSpan span = MxpSpanOf(m, &a->pattern, (int32_t)slice, lane);
-
-    if (span.count == s.width) {
-      full |= (uint64_t)1 << lane;
-      continue;
-    }
-    for (int e = 0, k = 0; e < span.count; e++) {
-      const int32_t offset = MxpSpanColumn(&a->pattern, span, e) - MxpAnchor(span.row, s.block);
-
-      while (m->diagonals[s.index + k].offset != offset) k++;
-      present[k] |= (uint64_t)1 << lane;
-    }
-  }
-  for (int k = 0; k < s.width; k++) present[k] |= full;
-}

@@ -3,14 +3,6 @@
 
 #include "../packed.h"
 
-/* Threads only ever set these to 1, so their order does not matter. */
-typedef struct {
-  int rounded;    /* some head differs from its value */
-  int outOfRange; /* some row overflowed, or lost more to underflow than rounding explains */
-  int longTail;   /* some remainder does not fit in 32 bits */
-  int asymmetric; /* some value does not match the head that it mirrors */
-} MxpFindings;
-
 /* What rounding did to one row, or to one lane of a segment, in units of the heads */
 typedef struct {
   double sumError;                /* over the columns of the row's own component */
@@ -76,7 +68,7 @@ MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
   const int64_t    slot   = a->firstSlot + item;
   const int        height = MXP_HEIGHT(m), lane = (int)(slot % height);
   const int32_t    slice     = (int32_t)(slot / height);
-  const MxpSlice   s         = m->slice[slice];
+  const MxpSlice   s         = MxpSliceOf(m, slice);
   const MxpSpan    span      = MxpSpanOf(m, &a->pattern, slice, lane);
   const bool       diagonals = s.form == MXP_FORM_DIAGONALS;
   const double     inverse   = 1 / m->scale;
@@ -87,19 +79,18 @@ MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
 
   if (s.form == MXP_FORM_WINDOWS) windows = m->windows[slice];
   for (int k = 0, e = 0; k < s.width; k++) {
-    MxpDiagonal d = {0, 0, k * height, k * height};
+    const bool    present  = diagonals ? span.count == s.width || (span.count && m->present[(int64_t)(k / 8) * m->rows + span.row] >> k % 8 & 1) : k < span.count;
+    const double  value    = present ? a->values[span.start + (int64_t)e++ * span.stride - a->firstEntry] : 0;
+    const double  scaled   = value * inverse, nearest = MxpRound(scaled, m->precision);
+    const bool    mirrored = k < m->band.mirrored;
+    const int64_t tail     = m->band.width ? k * m->band.pitch + slot : ((int64_t)s.start + k) * height + lane;
+    const int64_t at       = m->band.width ? MxpBandHeads(&m->band, k) + slot : tail;
 
-    if (diagonals) d = m->diagonals[s.index + k];
-    const bool    present = diagonals ? span.count == s.width || (m->present[s.tail + k] >> lane & 1) : k < span.count;
-    const double  value   = present ? a->values[span.start + (int64_t)e++ * span.stride - a->firstEntry] : 0;
-    const double  scaled  = value * inverse, nearest = MxpRound(scaled, m->precision);
-    const int64_t at      = (int64_t)s.head * height + MxpHeadPlace(d, lane);
-
-    if (a->heads && d.first >= 0) MxpStore(m->heads, m->precision, at, nearest);
+    if (a->heads && !mirrored) MxpStore(m->heads, m->precision, at, nearest);
     if (!a->tails) continue;
 
-    const double head = d.first < 0 && m->heads ? MxpLoad(m->heads, m->precision, at) : nearest;
-    MxpPackTail(a, ((int64_t)s.tail + k) * height + lane, value, scaled, head);
+    const double head = mirrored && m->heads && span.row + m->band.offset[k] >= 0 ? MxpLoad(m->heads, m->precision, at) : nearest;
+    MxpPackTail(a, tail, value, scaled, head);
     rounded |= head * m->scale != value;
     size += fabs(scaled);
     loss += fabs(scaled - nearest);
@@ -107,7 +98,7 @@ MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
     if (!a->square) errors.sumError += scaled - head;
     else if (span.row >= 0 && (present || diagonals)) {
       const int     run    = MxpRunOf(k, s.block);
-      const int32_t column = diagonals ? MxpAnchor(span.row, s.block) + d.offset : MxpRunColumn(m->indices + (int64_t)s.index * height, (MxpForm)s.form, windows, run * height + lane) + k - run * s.block;
+      const int32_t column = diagonals ? span.row + MxpOffsetOf(m, s, k) : MxpRunColumn(m->indices + (int64_t)s.index * height, (MxpForm)s.form, &windows, run * height + lane) + k - run * s.block;
 
       if (m->block == 1 || (column - span.row) % m->block == 0) errors.sumError += scaled - head;
       if (column == span.row) {

@@ -7,7 +7,7 @@
 */
 #pragma once
 
-#include "../numbers.h"
+#include "../simd.h"
 
 typedef struct {
   int64_t      length;
@@ -37,9 +37,9 @@ MXP_ALWAYS_BEGIN(Combine)
 
 MXP_INLINE void MxpCombineGroup(const MxpCombineArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
 {
-  double sum[MXP_GROUP], x[MXP_GROUP];
+  MxpPack sum[MXP_GROUP], x[MXP_GROUP];
 
-  MXP_FOR_GROUP(l) sum[l] = a->shift;
+  MXP_FOR_GROUP(l) sum[l] = MxpSplat(a->shift);
   for (int j = 0; j < a->terms; j++) {
     MxpLoadGroup(a->term[j].data, a->term[j].precision, g, x);
     MXP_FOR_GROUP(l) sum[l] += a->coefficient[j] * x[l];
@@ -67,7 +67,7 @@ MXP_ALWAYS_BEGIN(Pointwise)
 
 MXP_INLINE void MxpPointwiseGroup(const MxpPointwiseArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
 {
-  double x[MXP_GROUP], y[MXP_GROUP];
+  MxpPack x[MXP_GROUP], y[MXP_GROUP];
 
   MxpLoadGroup(a->x.data, a->x.precision, g, x);
   MxpLoadGroup(a->y.data, a->y.precision, g, y);
@@ -76,19 +76,19 @@ MXP_INLINE void MxpPointwiseGroup(const MxpPointwiseArgs *a, const MXPPrecision 
     MXP_FOR_GROUP(l) x[l] *= y[l];
     break;
   case MXP_DIVIDE:
-    MXP_FOR_GROUP(l) x[l] = y[l] != 0 ? x[l] / y[l] : x[l] == 0;
+    MXP_FOR_GROUP(l) x[l] = MxpSelect(y[l] != 0, x[l] / y[l], MxpSelect(x[l] == 0, MxpSplat(1), MxpSplat(0)));
     break;
   case MXP_RECIPROCAL:
-    MXP_FOR_GROUP(l) x[l] = x[l] != 0 ? 1 / x[l] : x[l];
+    MXP_FOR_GROUP(l) x[l] = MxpSelect(x[l] != 0, 1 / x[l], x[l]);
     break;
   case MXP_MAXIMUM:
-    MXP_FOR_GROUP(l) x[l] = x[l] < y[l] ? y[l] : x[l];
+    MXP_FOR_GROUP(l) x[l] = MxpSelect(x[l] < y[l], y[l], x[l]);
     break;
   case MXP_MINIMUM:
-    MXP_FOR_GROUP(l) x[l] = x[l] < y[l] ? x[l] : y[l];
+    MXP_FOR_GROUP(l) x[l] = MxpSelect(x[l] < y[l], x[l], y[l]);
     break;
   case MXP_MAXIMUM_ABS:
-    MXP_FOR_GROUP(l) x[l] = MxpLarger(fabs(x[l]), fabs(y[l]));
+    MXP_FOR_GROUP(l) x[l] = MxpLargerPack(MxpAbs(x[l]), MxpAbs(y[l]));
     break;
   }
   MxpStoreGroup(a->out.data, a->out.precision, g, x);
@@ -121,17 +121,17 @@ MXP_ALWAYS_BEGIN(Measure)
 
 MXP_INLINE void MxpMeasureGroup(const MxpMeasureArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
 {
-  double x[MXP_GROUP], y[MXP_GROUP];
+  MxpPack x[MXP_GROUP], y[MXP_GROUP];
 
   MxpLoadGroup(a->x.data, a->x.precision, g, x);
   if (a->y.data) {
     MxpLoadGroup(a->y.data, a->y.precision, g, y);
-    MxpAddProducts(t->sum[0], x, y);
-  } else MxpAddProducts(t->sum[0], x, x);
+    t->sum[0] += MxpDotGroup(x, y);
+  } else t->sum[0] += MxpDotGroup(x, x);
   MXP_FOR_GROUP(l)
   {
-    t->sum[1][l % MXP_LANES] += x[l];
-    t->sum[2][l % MXP_LANES] += fabs(x[l]);
-    t->max[l % MXP_LANES] = MxpLarger(t->max[l % MXP_LANES], fabs(x[l]));
+    t->sum[1] += x[l];
+    t->sum[2] += MxpAbs(x[l]);
+    t->max = MxpLargerPack(t->max, MxpAbs(x[l]));
   }
 }

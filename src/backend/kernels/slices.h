@@ -1,0 +1,132 @@
+/* The product with a matrix in slices. */
+#pragma once
+
+#include "product.h"
+
+#ifndef TUNE_DEPTH
+  #define TUNE_DEPTH 8
+#endif
+#define MXP_SLICE_PACKS (MXP_GPU ? 1 : MXP_GROUP) /* adjacent packs of lanes that one call handles */
+#define MXP_SLICE_LANES (MXP_SLICE_PACKS * MXP_PACK)
+#define MXP_SLICE_DEPTH (MXP_GPU ? TUNE_DEPTH : 1) /* entries of a row whose loads are in flight together */
+
+/* Some lanes of one slice */
+typedef struct {
+  MxpSlice        slice;
+  int32_t         slot;
+  MxpWindows      windows;
+  MxpValues       values;
+  const uint16_t *indices;
+  const int32_t  *offsets;
+} MxpLanes;
+
+/* The choices that are constant in a fast instance of the inner loop */
+typedef struct {
+  MxpSource    source;
+  MXPPrecision vector;
+  MxpForm      form;
+  bool         blocked, careful;
+} MxpVariant;
+
+/* Entry k of the lanes of pack l, times x */
+MXP_INLINE void MxpReadEntry(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, int l, MxpPack *value, MxpPack *x)
+{
+  const int height = MXP_HEIGHT(&a->matrix), lane = l * MXP_PACK;
+
+  *value = MxpReadValues(&a->matrix, v.source, c->values, k * height + lane);
+  if (v.form == MXP_FORM_DIAGONALS) *x = MxpReadPack(a->x.data, v.vector, c->slot + lane + MXP_READ(c->offsets + k));
+  else {
+    const int run = v.blocked ? MxpRunOf(k, c->slice.block) : k, within = v.blocked ? k - run * c->slice.block : 0;
+    int32_t   column[MXP_PACK];
+
+    MXP_FOR(j, MXP_PACK) column[j] = MxpRunColumn(c->indices, v.form, &c->windows, run * height + lane + j) + within;
+    *x = MxpGatherPack(a->x.data, v.vector, column);
+  }
+}
+
+/* Adds depth entries from k on. If some may be past the width, those repeat the last load, which keeps the code free of branches. */
+MXP_INLINE void MxpAddEntries(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, const int depth, const bool clip, MxpPack sum[MXP_SLICE_PACKS])
+{
+  const int last = c->slice.width - 1;
+
+  MXP_FOR(l, MXP_SLICE_PACKS)
+  {
+    MxpPack value[MXP_SLICE_DEPTH], x[MXP_SLICE_DEPTH];
+
+    MXP_FOR(u, depth) MxpReadEntry(a, v, c, clip && u && k + u > last ? last : k + u, l, &value[u], &x[u]);
+    MXP_FOR(u, depth) if (!clip || !u || k + u <= last) sum[l] += MxpTerm(v.careful, value[u], x[u]);
+  }
+}
+
+MXP_INLINE void MxpAddRows(const MxpProductArgs *a, MxpSource source, MXPPrecision vector, MxpForm form, bool blocked, const MxpLanes *c, MxpPack sum[MXP_SLICE_PACKS])
+{
+  const MxpVariant v = {source, vector, form, blocked, false};
+  int              k = 0;
+
+  for (; k + MXP_SLICE_DEPTH <= c->slice.width; k += MXP_SLICE_DEPTH) MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH, false, sum);
+  if (MXP_SLICE_DEPTH == 1) return;
+  if (c->slice.width - k > MXP_SLICE_DEPTH / 2) MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH - 1, true, sum);
+  else if (k < c->slice.width) MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH / 2, true, sum);
+}
+
+/* The sums of MXP_SLICE_LANES lanes of a slice. They are in units of the heads if the source is rounded. */
+MXP_INLINE void MxpSumLanes(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, int32_t slice, MxpSlice s, int lane, MxpPack sum[MXP_SLICE_PACKS])
+{
+  const MxpPacked *m      = &a->matrix;
+  const int        height = MXP_HEIGHT(m);
+  const int64_t    start  = (int64_t)s.start * height + lane;
+  MxpLanes         c      = {s, slice * height + lane, {{0, 0, 0, 0}}, MxpValuesAt(m, source, start, start), NULL, NULL};
+
+  MXP_FOR(l, MXP_SLICE_PACKS) sum[l] = MxpSplat(0);
+  if (!s.width) return;
+  if (s.form == MXP_FORM_DIAGONALS) {
+    c.offsets = m->offsets + s.index;
+    MxpAddRows(a, source, vector, MXP_FORM_DIAGONALS, false, &c, sum);
+  } else if (s.form == MXP_FORM_WINDOWS) {
+    c.indices = m->indices + (int64_t)s.index * height + lane;
+    c.windows = m->windows[slice];
+    if (s.block == 1) MxpAddRows(a, source, vector, MXP_FORM_WINDOWS, false, &c, sum);
+    else MxpAddRows(a, source, vector, MXP_FORM_WINDOWS, true, &c, sum);
+  } else {
+    c.indices = m->indices + (int64_t)s.index * height + (int64_t)2 * lane;
+    if (s.block == 1) MxpAddRows(a, source, vector, MXP_FORM_COLUMNS, false, &c, sum);
+    else MxpAddRows(a, source, vector, MXP_FORM_COLUMNS, true, &c, sum);
+  }
+  if (!MxpAnyNaN(sum, MXP_SLICE_PACKS)) return;
+
+  const MxpVariant any = {source, vector, (MxpForm)s.form, true, true};
+  MXP_FOR(l, MXP_SLICE_PACKS) sum[l] = MxpSplat(0);
+  for (int k = 0; k < s.width; k++) MxpAddEntries(a, any, &c, k, 1, false, sum);
+}
+
+/* The whole product for MXP_SLICE_LANES lanes of a regular slice. The sums of the segments must be in place. */
+MXP_INLINE void MxpMultiplyLanes(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, int32_t slice, MxpSlice s, int lane, MxpPack *dot)
+{
+  const MxpPacked *m    = &a->matrix;
+  const int32_t    slot = slice * MXP_HEIGHT(m) + lane;
+  MxpPack          sum[MXP_SLICE_PACKS];
+  MxpPlaces        places[MXP_SLICE_PACKS];
+
+  MxpSumLanes(a, source, vector, slice, s, lane, sum);
+  if (!MXP_GPU && !s.flags && !m->target && slot <= m->rows - MXP_SLICE_LANES) {
+    MXP_FOR(l, MXP_SLICE_PACKS) places[l] = MxpAdjacent(slot + l * MXP_PACK);
+    MxpFinishRows(a, source, vector, MXP_SLICE_PACKS, slot, MXP_PACK, places, sum, dot);
+    return;
+  }
+  MXP_FOR(l, MXP_SLICE_PACKS)
+  {
+    places[l].adjacent = false;
+    places[l].first    = 0;
+    MXP_FOR(j, MXP_PACK)
+    {
+      const int32_t row = MxpRowOfSlot(m, s, slot + l * MXP_PACK + j);
+
+      places[l].at[j] = row >= m->rows ? -1 : m->target ? m->target[row] : row;
+      if (row >= m->rows) MXP_AT(sum[l], j) = 0;
+      else if (s.flags & MXP_SLICE_LONG) {
+        for (int32_t i = m->firstSegment[row], end = m->firstSegment[row + 1]; i < end; i++) MXP_AT(sum[l], j) += m->segmentSum[i];
+      }
+    }
+  }
+  MxpFinishRows(a, source, vector, MXP_SLICE_PACKS, slot, MXP_PACK, places, sum, dot);
+}
