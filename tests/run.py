@@ -21,6 +21,7 @@ BACKENDS = {
     "hip": "-vec_type mxphip -mat_type mxpaijhipsparse",
 }
 GPUS = ("cuda", "hip")
+COMMON = "-use_gpu_aware_mpi 0 -options_left 0 -malloc_dump"
 
 ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -71,7 +72,9 @@ def program_runs(args, backend):
     if backend in GPUS:
         command = [tests / "test_cg", "-case", "Problems", "-mxp_device_ghosts"]
         yield Run("device-ghosts", backend, 2, command)
-    yield Run("errors", backend, 1, [tests / "test_errors", "-mxp_memory_limit", 8])
+    errors = [tests / "test_errors", "-mxp_memory_limit", 8]
+    yield Run("errors", backend, 1, [*errors, "-malloc_dump", 0])  # PETSc leaks on some of them
+    yield Run("memory", backend, 1, [*errors, "-case", "OutOfMemory"])
     if backend == "cpu":
         yield Run("numbers", backend, 1, [tests / "test_numbers"])
 
@@ -110,8 +113,7 @@ def unmodified_runs(args, backend):
 def execute(args, run):
     """Returns the exit status and the output."""
     command = [*shlex.split(args.mpiexec), "-n", run.ranks, *shlex.split(args.wrapper)]
-    command += [*run.command, *shlex.split(BACKENDS[run.backend])]
-    command += ["-use_gpu_aware_mpi", 0, "-options_left", 0, "-malloc_dump"]
+    command += [run.command[0], *shlex.split(f"{COMMON} {BACKENDS[run.backend]}"), *run.command[1:]]
     command = [str(word) for word in command]
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(

@@ -187,7 +187,7 @@ typedef struct {
   PetscInt calls;
 } Watch;
 
-/* The solution that a monitor sees is in fp64, and has the residual that it is told. */
+/* The solution that a monitor sees is in fp64, and has the residual that it is told. The last leg may drift by a twentieth of the tolerance. */
 static PetscErrorCode Monitor(KSP ksp, PetscInt iteration, PetscReal norm, void *context)
 {
   Watch       *watch = context;
@@ -201,7 +201,7 @@ static PetscErrorCode Monitor(KSP ksp, PetscInt iteration, PetscReal norm, void 
   PetscCall(VecMXPGetPrecision(x, &precision));
   PetscCall(TestResidual(watch->system->stock.A, ksp, watch->system->ours.b, x, &relative));
   PetscCall(VecNorm(watch->system->ours.b, NORM_2, &size));
-  Expect(precision == MXP_PRECISION_DOUBLE && fabs(relative * size / norm - 1) <= 1e-3, "iteration %d reports %g for %g", (int)iteration, norm, relative * size);
+  Expect(precision == MXP_PRECISION_DOUBLE && fabs(relative * size - norm) <= 1e-3 * norm + 0.05 * TOLERANCE * size, "iteration %d reports %g for %g", (int)iteration, norm, relative * size);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

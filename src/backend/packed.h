@@ -16,7 +16,7 @@
 #include "simd.h"
 
 #define MXP_MAX_WIDTH     1024 /* of a slice; MxpRunOf() relies on it */
-#define MXP_MAX_DIAGONALS 176
+#define MXP_MAX_DIAGONALS 144
 #define MXP_MAX_BLOCK     8
 #define MXP_WINDOWS       4
 #define MXP_WINDOW_BITS   14
@@ -55,6 +55,7 @@ typedef struct {
   int32_t mirrored; /* lower diagonals without heads of their own */
   int64_t pitch;    /* from one diagonal to the next */
   int32_t offset[MXP_MAX_DIAGONALS]; /* ascending */
+  int64_t head[MXP_MAX_DIAGONALS];   /* where the head of row 0 would be */
 } MxpBand;
 
 typedef enum {
@@ -94,12 +95,6 @@ typedef struct {
 MXP_INLINE MXPPrecision MxpCorrectionPrecision(MXPPrecision head)
 {
   return head == MXP_PRECISION_SINGLE ? MXP_PRECISION_BFLOAT16 : MXP_PRECISION_SINGLE;
-}
-
-/* Where the head of row 0 on diagonal k would be */
-MXP_INLINE int64_t MxpBandHeads(const MxpBand *band, int k)
-{
-  return k < band->mirrored ? (band->width - 1 - k - band->mirrored) * band->pitch + band->offset[k] : (k - band->mirrored) * band->pitch;
 }
 
 /* To the kernels that pack it, a band is slices of diagonals. */

@@ -23,6 +23,23 @@
   #define MXP_READ(p)   (*(p))
 #endif
 
+/* For data that should not push others out of the cache */
+#if defined(__CUDACC__)
+  #define MXP_READ_ONCE(p) __ldcs(p)
+#else
+  #define MXP_READ_ONCE(p) MXP_READ(p)
+#endif
+
+/* A hint to bring data towards the processor: a cache line on the host, and 32 bytes on a GPU. Any address will do. */
+MXP_INLINE void MxpPrefetch(const void *data)
+{
+#if defined(__CUDACC__)
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
+#elif !MXP_GPU
+  __builtin_prefetch(data);
+#endif
+}
+
 /* A loop of constant length, whose index must not reach a register array as a variable */
 #define MXP_FOR(i, count) MXP_UNROLL for (int i = 0; i < (count); i++)
 

@@ -124,7 +124,7 @@ MXP_INLINE MxpPack MxpJoinPack(MxpPack head, const int32_t *remainder)
 #elif MXP_PACK == 4
   return (MxpPack)_mm256_add_epi64((__m256i)head, _mm256_cvtepi32_epi64(_mm_loadu_si128((const __m128i *)remainder)));
 #else
-  MXP_FOR(j, MXP_PACK) MXP_AT(head, j) = MxpJoin(MXP_AT(head, j), MXP_READ(remainder + j));
+  MXP_FOR(j, MXP_PACK) MXP_AT(head, j) = MxpJoin(MXP_AT(head, j), MXP_READ_ONCE(remainder + j));
   return head;
 #endif
 }

@@ -105,8 +105,10 @@ static PetscErrorCode LayOutSlices(MxpBlock *block, const MxpCSR *csr, MxpPatter
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* With the main diagonal first among the heads, no mirrored one starts before them. */
 static PetscBool HasSymmetricOffsets(const MxpBand *band)
 {
+  if (band->width % 2 == 0) return PETSC_FALSE;
   for (int k = 0; k < band->width; k++) {
     if (band->offset[k] != -band->offset[band->width - 1 - k]) return PETSC_FALSE;
   }
@@ -120,6 +122,7 @@ void MxpBlockSetMirrored(MxpBlock *block, PetscBool mirrored)
   band->mirrored   = mirrored ? band->width / 2 : 0;
   block->headCount = (band->width - band->mirrored) * band->pitch;
   block->tailCount = band->width * band->pitch;
+  for (int k = band->width - 1; k >= 0; k--) band->head[k] = k < band->mirrored ? band->head[band->width - 1 - k] + band->offset[k] : (k - band->mirrored) * band->pitch;
 }
 
 /* Leaves the band's width 0 if the matrix is not one. Halving the heads pays for more padding. */
@@ -132,11 +135,11 @@ static PetscErrorCode LayOutBand(MxpBlock *block, const MxpCSR *csr, MxpPattern 
 
   PetscFunctionBegin;
   if (!csr->target) MxpGuessBand(csr, band);
-  if (band->width && HasSymmetricOffsets(band)) PetscCall(MxpGuessSymmetric(block->device, csr, &symmetric));
+  if (HasSymmetricOffsets(band)) PetscCall(MxpGuessSymmetric(block->device, csr, &symmetric));
   if ((double)band->width * m->rows > (symmetric ? 1.6 : 1.34) * (double)block->entries) band->width = 0;
   if (!band->width) PetscFunctionReturn(PETSC_SUCCESS);
 
-  /* The extra keeps the diagonals out of each other's cache sets, and is the margin that a pack may read into. */
+  /* The extra keeps the diagonals out of each other's cache sets. */
   band->pitch = MxpDivideUp(m->rows, 1024) * 1024 + 192;
   PetscCall(MxpReserve(block->device, (size_t)MxpDivideUp(band->width, 8) * m->rows, &block->buffer[MXP_PRESENT]));
   m->present = block->buffer[MXP_PRESENT].data;

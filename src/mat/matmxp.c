@@ -38,8 +38,14 @@ static PetscErrorCode MatDuplicate_MXP(Mat A, MatDuplicateOption option, Mat *B)
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
-  PetscCall(mxp->stock.duplicate(A, option, B));
+  if (A->hash_active) {
+    /* It has no entries to copy yet. PETSc's GPU types would make a duplicate that cannot be assembled. */
+    PetscCall(MatCreate(PetscObjectComm((PetscObject)A), B));
+    PetscCall(MatSetLayouts(*B, A->rmap, A->cmap));
+    PetscCall(MatSetType(*B, ((PetscObject)A)->type_name));
+  } else PetscCall(mxp->stock.duplicate(A, option, B));
   if (A->ops->mult == MatMult_MXP) PetscCall(MatMXPAttach(*B, mxp->family, mxp));
+  if (A->hash_active) PetscCall(MatSetUp(*B));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -91,8 +97,6 @@ static PetscErrorCode MatAssemblyEnd_MXP(Mat A, MatAssemblyType type)
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
   PetscCall(mxp->stock.assemblyend(A, type));
-  /* The first assembly without preallocation puts back the operations from before it, which may be from before we attached. */
-  if (A->ops->assemblyend != MatAssemblyEnd_MXP) PetscCall(MatMXPAttach(A, mxp->family, NULL));
   if (A->ops->view != MatView_MXP) {
     mxp->frontView = A->ops->view;
     A->ops->view   = MatView_MXP;

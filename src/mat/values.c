@@ -66,18 +66,18 @@ static PetscErrorCode PackSlices(MxpBlock *block, MxpPackValuesArgs args, int64_
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* A band's product may read a pack before the start of an array, and a group of a GPU after its end. Those must be zeros. */
+/* A band's product reads whole groups, and so past its last row. It must find zeros there. */
 static PetscErrorCode Reserve(MxpBlock *block, int which, int64_t count, size_t size, void **data)
 {
-  const size_t before = 64, after = block->packed.band.width ? (size_t)MXP_GROUP * MXP_TILE : 0, bytes = count ? (before + (size_t)count + after) * size : 0;
+  const size_t margin = block->packed.band.width ? (size_t)MXP_GROUP * MXP_TILE : 0, bytes = count ? ((size_t)count + margin) * size : 0;
   MxpBuffer   *buffer = &block->buffer[which];
 
   PetscFunctionBegin;
   if (buffer->bytes != bytes) {
     PetscCall(MxpReserve(block->device, bytes, buffer));
-    PetscCall(MxpZero(buffer));
+    if (margin) PetscCall(MxpZero(buffer));
   }
-  *data = count ? (char *)buffer->data + before * size : NULL;
+  *data = buffer->data;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

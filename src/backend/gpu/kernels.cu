@@ -23,18 +23,18 @@ int64_t DivideUp(int64_t n, int64_t by)
   }
 MXP_ITEM_KERNELS(DEFINE_ITEM)
 
-/* Launches as many blocks as the device holds at once, so that they all finish together, or fewer if there is less work. */
-template <auto Kernel, class Args> int LaunchResident(const MxpQueue *queue, int64_t work, const Args *args)
+/* Launches so many times the blocks that the device holds at once, or fewer if there is less work. */
+template <auto Kernel, class Args> int LaunchResident(const MxpQueue *queue, int waves, int64_t work, const Args *args)
 {
   static int resident;
 
   if (!resident) GPU_TRY(GPU(OccupancyMaxActiveBlocksPerMultiprocessor)(&resident, Kernel, MXP_TILE, 0));
-  const int     waves  = getenv("TUNE_WAVES") ? atoi(getenv("TUNE_WAVES")) : 1;
   const int64_t blocks = std::clamp<int64_t>(work, 1, std::min(waves * resident * queue->processors, MAX_BLOCKS));
   Kernel<<<(unsigned)blocks, MXP_TILE, 0, StreamOf(queue)>>>(*args, (Scratch *)queue->scratch);
   return GPU(GetLastError)();
 }
 
+constexpr int RESIDENT = 4; /* blocks on a multiprocessor. More would leave too few registers for loads in flight. */
 constexpr int SPAN = MXP_GROUP * MXP_STRIDE; /* elements that a block handles at once */
 
 /* Calls body(g) on each of this thread's groups. */
@@ -46,10 +46,7 @@ template <class Body> MXP_INLINE void ForGroups(int64_t length, Body body)
   if (first < length) body(MxpGroup{first, length, false});
 }
 
-#ifndef TUNE_STREAM
-  #define TUNE_STREAM 4
-#endif
-template <class Body, MXPPrecision Precision> __global__ void __launch_bounds__(MXP_TILE, TUNE_STREAM) StreamKernel(GPU_ARGUMENTS typename Body::Args a, Scratch *scratch)
+template <class Body, MXPPrecision Precision> __global__ void __launch_bounds__(MXP_TILE, RESIDENT) StreamKernel(GPU_ARGUMENTS typename Body::Args a, Scratch *scratch)
 {
   MxpTotals totals          = {};
   double    coef[MXP_COEFS] = {};
@@ -67,7 +64,7 @@ template <class Body, MXPPrecision Precision> __global__ void __launch_bounds__(
 
 template <class Body, MXPPrecision Precision> int LaunchStream(const MxpQueue *queue, const typename Body::Args *args)
 {
-  return LaunchResident<StreamKernel<Body, Precision>>(queue, DivideUp(args->stream.length, SPAN), args);
+  return LaunchResident<StreamKernel<Body, Precision>>(queue, 1, DivideUp(args->stream.length, SPAN), args);
 }
 
 #define DEFINE_STREAM(Name, Sums, Max) \
@@ -83,9 +80,6 @@ template <class Body, MXPPrecision Precision> int LaunchStream(const MxpQueue *q
   }
 MXP_STREAM_KERNELS(DEFINE_STREAM)
 
-#ifndef TUNE_RESIDENT
-  #define TUNE_RESIDENT 4
-#endif
 #ifndef TUNE_BRES
   #define TUNE_BRES 4
 #endif
@@ -101,7 +95,7 @@ template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds
 
 constexpr int WARPS = MXP_TILE / MXP_WARP;
 
-template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, TUNE_RESIDENT) SegmentKernel(GPU_ARGUMENTS MxpProductArgs a)
+template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, RESIDENT) SegmentKernel(GPU_ARGUMENTS MxpProductArgs a)
 {
   const int32_t j = blockIdx.x * WARPS + threadIdx.x / MXP_WARP, slice = a.matrix.slices + j;
   double        sum;
@@ -112,26 +106,8 @@ template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds
   if (threadIdx.x % MXP_WARP == 0) a.matrix.segmentSum[j] = sum;
 }
 
-/* Starts a slice's arrays on their way into the cache, one array for each of the first lanes. */
-template <MxpSource Source> MXP_INLINE void Prefetch(const MxpPacked *m, int32_t slice, MxpSlice s, int lane)
-{
-#if __CUDA_ARCH__ >= 900 && !defined(TUNE_NOPREFETCH)
-  const MxpValues values  = MxpValuesAt(m, Source, (int64_t)s.start * MXP_WARP, (int64_t)s.start * MXP_WARP);
-  const void     *from    = nullptr;
-  unsigned        perLane = 0;
-
-  if (lane == 0 && Source != MXP_SOURCE_DOUBLE) from = values.heads, perLane = s.width * MxpBytes(MxpHeadPrecision(Source));
-  if (lane == 1 && !MxpIsRounded(Source)) from = values.tails, perLane = s.width * (Source == MXP_SOURCE_DOUBLE ? 8 : 4);
-  if (lane == 2 && s.form != MXP_FORM_DIAGONALS) from = m->indices + (int64_t)s.index * MXP_WARP, perLane = MxpRunOf(s.width, s.block) * (s.form == MXP_FORM_COLUMNS ? 4 : 2);
-  if (lane == 3 && s.flags & MXP_SLICE_SORTED) from = m->order + (int64_t)slice * MXP_WARP, perLane = 1;
-  if (lane == 4 && MxpIsRounded(Source) && m->correction) perLane = MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(Source))), from = (const char *)m->correction + (int64_t)slice * MXP_WARP * perLane;
-  if (lane == 5) from = m->windows + slice;
-  if (from) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(lane == 5 ? 16 : perLane * MXP_WARP));
-#endif
-}
-
 /* Each warp reads the description of its next slice while it works on this one. Sorted tiles begin wide, so warps take turns at that end. */
-template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, TUNE_RESIDENT) SliceKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
+template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, Source >= MXP_SOURCE_SINGLE ? RESIDENT : RESIDENT - 1) SliceKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
 {
   const MxpPacked *m    = &a.matrix;
   const int        lane = threadIdx.x % MXP_WARP;
@@ -142,21 +118,11 @@ template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds
 
   if (slice < m->slices) next = m->slice[slice];
   if (a.gate && *a.gate == 0) return;
-#ifdef TUNE_AHEAD
-  MxpSlice after = {};
-  if (turn(slice) < m->slices) after = m->slice[turn(slice)];
-#endif
   for (; slice < m->slices; slice = turn(slice)) {
     const MxpSlice s = next;
 
-#ifdef TUNE_AHEAD
-    next = after;
-    if (turn(slice) < m->slices) Prefetch<Source>(m, turn(slice), next, lane);
-    if (turn(turn(slice)) < m->slices) after = m->slice[turn(turn(slice))];
-#else
     if (turn(slice) < m->slices) next = m->slice[turn(slice)];
-    Prefetch<Source>(m, slice, s, lane);
-#endif
+    if (turn(slice) < m->slices) MxpPrefetch(m->windows + turn(slice));
     MxpMultiplyLanes(&a, Source, Vector, slice, s, lane, dot);
   }
   if (a.dot) ReduceGrid<1>(dot, scratch, a.dot, a.addToDot);
@@ -166,9 +132,10 @@ template <MxpSource Source, MXPPrecision Vector> int LaunchProduct(const MxpQueu
 {
   const MxpPacked &m = args->matrix;
 
-  if (m.band.width) return LaunchResident<BandKernel<Source, Vector>>(queue, DivideUp(m.rows, SPAN), args);
+  /* On a wide band, blocks that live long drift apart, and miss the heads that they mirror in the cache. */
+  if (m.band.width) return LaunchResident<BandKernel<Source, Vector>>(queue, m.band.width > 16 ? (getenv("W") ? atoi(getenv("W")) : 3) : 1, DivideUp(m.rows, SPAN), args);
   if (m.segments) SegmentKernel<Source, Vector><<<(unsigned)DivideUp(m.segments, MXP_TILE / m.height), MXP_TILE, 0, StreamOf(queue)>>>(*args);
-  return LaunchResident<SliceKernel<Source, Vector>>(queue, DivideUp(m.rows, MXP_TILE), args);
+  return LaunchResident<SliceKernel<Source, Vector>>(queue, 1, DivideUp(m.rows, MXP_TILE), args);
 }
 
 int Product(const MxpQueue *queue, const MxpProductArgs *args)

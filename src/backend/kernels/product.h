@@ -64,6 +64,24 @@ MXP_INLINE MxpValues MxpValuesAt(const MxpPacked *m, const MxpSource source, int
   return values;
 }
 
+MXP_INLINE void MxpPrefetchArray(const void *data, const int size, int64_t at, const int count)
+{
+  MXP_FOR(i, (count * size - 1) / (MXP_GPU ? 32 : 64) + 1) MxpPrefetch((const char *)data + at * size + (int64_t)i * (MXP_GPU ? 32 : 64));
+}
+
+MXP_INLINE void MxpPrefetchValues(const MxpSource source, MxpValues values, int64_t at, const int count, bool heads)
+{
+  if (source != MXP_SOURCE_DOUBLE && heads) MxpPrefetchArray(values.heads, (int)MxpBytes(MxpHeadPrecision(source)), at, count);
+  if (!MxpIsRounded(source)) MxpPrefetchArray(values.tails, source == MXP_SOURCE_DOUBLE ? 8 : 4, at, count);
+}
+
+MXP_INLINE void MxpPrefetchCorrection(const MxpPacked *m, const MxpSource source, int64_t slot)
+{
+#ifndef TUNE_NOCORR
+  if (MxpIsRounded(source) && m->correction) MxpPrefetchArray(m->correction, (int)MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(source))), slot, 1);
+#endif
+}
+
 /* In units of the heads if the source is rounded */
 MXP_INLINE MxpPack MxpReadValues(const MxpPacked *m, const MxpSource source, MxpValues values, int64_t at)
 {

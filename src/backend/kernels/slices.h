@@ -3,12 +3,9 @@
 
 #include "product.h"
 
-#ifndef TUNE_DEPTH
-  #define TUNE_DEPTH 8
-#endif
 #define MXP_SLICE_PACKS (MXP_GPU ? 1 : MXP_GROUP) /* adjacent packs of lanes that one call handles */
 #define MXP_SLICE_LANES (MXP_SLICE_PACKS * MXP_PACK)
-#define MXP_SLICE_DEPTH (MXP_GPU ? TUNE_DEPTH : 1) /* entries of a row whose loads are in flight together */
+#define MXP_SLICE_DEPTH (MXP_GPU ? 8 : 1) /* entries of a row whose loads are in flight together */
 
 /* Some lanes of one slice */
 typedef struct {
@@ -58,12 +55,27 @@ MXP_INLINE void MxpAddEntries(const MxpProductArgs *a, const MxpVariant v, const
   }
 }
 
+/* On a GPU, the lanes share the work of asking for the entries from k on, while they wait for those before. */
+MXP_INLINE void MxpPrefetchEntries(const MxpVariant v, const MxpLanes *c, int k)
+{
+#if MXP_GPU
+  const int lane = c->slot % MXP_WARP, run = v.blocked ? MxpRunOf(k, c->slice.block) : k, share = lane * MXP_SLICE_DEPTH;
+
+  if (k * MXP_WARP + share >= c->slice.width * MXP_WARP) return;
+  MxpPrefetchValues(v.source, c->values, k * MXP_WARP + share - lane, MXP_SLICE_DEPTH, true);
+  if (v.form != MXP_FORM_DIAGONALS) MxpPrefetchArray(c->indices, v.form == MXP_FORM_COLUMNS ? 4 : 2, run * MXP_WARP + (v.blocked ? MxpRunOf(share, c->slice.block) : share) - lane, MXP_SLICE_DEPTH);
+#endif
+}
+
 MXP_INLINE void MxpAddRows(const MxpProductArgs *a, MxpSource source, MXPPrecision vector, MxpForm form, bool blocked, const MxpLanes *c, MxpPack sum[MXP_SLICE_PACKS])
 {
   const MxpVariant v = {source, vector, form, blocked, false};
   int              k = 0;
 
-  for (; k + MXP_SLICE_DEPTH <= c->slice.width; k += MXP_SLICE_DEPTH) MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH, false, sum);
+  for (; k + MXP_SLICE_DEPTH <= c->slice.width; k += MXP_SLICE_DEPTH) {
+    MxpPrefetchEntries(v, c, k + MXP_SLICE_DEPTH);
+    MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH, false, sum);
+  }
   if (MXP_SLICE_DEPTH == 1) return;
   if (c->slice.width - k > MXP_SLICE_DEPTH / 2) MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH - 1, true, sum);
   else if (k < c->slice.width) MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH / 2, true, sum);
@@ -107,6 +119,8 @@ MXP_INLINE void MxpMultiplyLanes(const MxpProductArgs *a, const MxpSource source
   MxpPack          sum[MXP_SLICE_PACKS];
   MxpPlaces        places[MXP_SLICE_PACKS];
 
+  if (MXP_GPU && s.flags & MXP_SLICE_SORTED) MxpPrefetch(m->order + slot);
+  if (MXP_GPU) MxpPrefetchCorrection(m, source, slot);
   MxpSumLanes(a, source, vector, slice, s, lane, sum);
   if (!MXP_GPU && !s.flags && !m->target && slot <= m->rows - MXP_SLICE_LANES) {
     MXP_FOR(l, MXP_SLICE_PACKS) places[l] = MxpAdjacent(slot + l * MXP_PACK);

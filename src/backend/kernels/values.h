@@ -84,7 +84,7 @@ MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
     const double  scaled   = value * inverse, nearest = MxpRound(scaled, m->precision);
     const bool    mirrored = k < m->band.mirrored;
     const int64_t tail     = m->band.width ? k * m->band.pitch + slot : ((int64_t)s.start + k) * height + lane;
-    const int64_t at       = m->band.width ? MxpBandHeads(&m->band, k) + slot : tail;
+    const int64_t at       = m->band.width ? m->band.head[k] + slot : tail;
 
     if (a->heads && !mirrored) MxpStore(m->heads, m->precision, at, nearest);
     if (!a->tails) continue;
