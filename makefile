@@ -134,8 +134,10 @@ PLUGIN    := -L$(LIBDIR) -Wl,-rpath,$(abspath $(LIBDIR)) -l$(NAME)
 programs: $(LIBRARY) $(TESTS) $(TUTORIALS) $(BENCH) $(EXAMPLES)
 
 $(TESTS) $(BENCH): %: %.o $(BUILD)/benchmarks/problems.o $(LIBRARY)
-	$(call quiet,LD) $(CC) $(filter %.o,$^) -o $@ $(PLUGIN) $(PETSC_LINK) $(LDFLAGS)
+	$(call quiet,LD) $(CC) $(filter %.o,$^) -o $@ $(PLUGIN) $(PETSC_LINK) $(MORE_LINK) $(LDFLAGS)
 $(TESTS): $(BUILD)/tests/support.o $(BUILD)/tests/system.o
+$(BENCH): $(addprefix $(BUILD)/benchmarks/,measure.o report.o cuda.o)
+$(BENCH): private MORE_LINK := $(if $(CUDA_LIB),$(filter-out -l%,$(CUDA_LIB)) -lcusparse -lcudart)
 
 # Examples and tutorials are plain PETSc programs, not linked to the plugin.
 $(EXAMPLES): %: %.o
@@ -145,7 +147,7 @@ $(TUTORIALS): $(BUILD)/tutorials/%: $(BUILD)/c.settings | $(RELEASE)/configure
 	$(call quiet,CC) $(CC) $(CC_FLAGS) $(INCLUDES) $(RELEASE)/src/ksp/ksp/tutorials/$*.c -o $@ $(PETSC_LINK) $(LDFLAGS)
 
 run: $(BENCH)
-	$(BENCH) -problems diffusion7 -scale 0.125 -repeats 1 $(BENCH_OPTIONS)
+	$(BENCH) -problems diffusion7 -rows 2000000 -solve_only $(BENCH_OPTIONS)
 
 bench: $(BENCH)
 	$(BENCH) $(BENCH_OPTIONS)

@@ -363,16 +363,32 @@ static PetscErrorCode Assemble(const Mesh *mesh, Mat A)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode FindKind(const char name[], const Kind **kind)
+{
+  PetscFunctionBeginUser;
+  for (*kind = kinds; *kind < kinds + PETSC_STATIC_ARRAY_LENGTH(kinds); ++*kind) {
+    if (!strcmp(name, (*kind)->name)) PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  SETERRQ(PETSC_COMM_SELF, PETSC_ERR_ARG_UNKNOWN_TYPE, "There is no problem named %s", name);
+}
+
+PetscErrorCode ProblemGetFullRows(const char name[], PetscReal *rows)
+{
+  const Kind *kind;
+
+  PetscFunctionBeginUser;
+  PetscCall(FindKind(name, &kind));
+  *rows = kind->nodes * kind->unknowns;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode ProblemCreate(MPI_Comm comm, const char name[], PetscReal scale, Mat *A)
 {
   Mesh     mesh  = {0};
   PetscInt local = PETSC_DECIDE;
 
   PetscFunctionBeginUser;
-  for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(kinds); i++) {
-    if (!strcmp(name, kinds[i].name)) mesh.kind = &kinds[i];
-  }
-  PetscCheck(mesh.kind, comm, PETSC_ERR_ARG_UNKNOWN_TYPE, "There is no problem named %s", name);
+  PetscCall(FindKind(name, &mesh.kind));
   PetscCheck(scale > 0, comm, PETSC_ERR_ARG_OUTOFRANGE, "The scale must be positive");
   mesh.nodes = (PetscInt)ceil(scale * mesh.kind->nodes);
   if (mesh.kind->dimension) {

@@ -5,6 +5,7 @@
 
 /* A stock AIJ matrix with about this share of the problem's full number of rows */
 PetscErrorCode ProblemCreate(MPI_Comm comm, const char name[], PetscReal scale, Mat *A);
+PetscErrorCode ProblemGetFullRows(const char name[], PetscReal *rows);
 
 /* Uniform in [0, 1), and the same for the same key */
 double ProblemNoise(uint64_t key);

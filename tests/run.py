@@ -69,9 +69,10 @@ def program_runs(args, backend):
     for name in ("vec", "products", "changes", "types", "cg", "guard", "solvers"):
         for ranks in (1, 3 if backend != "cpu-as-gpu" else 2):
             yield Run(name, backend, ranks, [tests / f"test_{name}"])
+    problems = [tests / "test_cg", "-case", "Problems"]
+    yield Run("problems", backend, 4, problems)
     if backend in GPUS:
-        command = [tests / "test_cg", "-case", "Problems", "-mxp_device_ghosts"]
-        yield Run("device-ghosts", backend, 2, command)
+        yield Run("device-ghosts", backend, 2, [*problems, "-mxp_device_ghosts"])
     errors = [tests / "test_errors", "-mxp_memory_limit", 8]
     yield Run("errors", backend, 1, [*errors, "-malloc_dump", 0])  # PETSc leaks on some of them
     yield Run("memory", backend, 1, [*errors, "-case", "OutOfMemory"])
@@ -96,9 +97,10 @@ def unmodified_runs(args, backend):
     fused = shlex.split("-ksp_type cg -pc_type jacobi -ksp_mxp_precision single -ksp_view")
     narrow = [logged("MXPCGSteps"), shows("ran fused, with vectors in single")]
     error, residual = below(r"Norm of error (\S+)", 1e-4), below(r"Residual norm (\S+)", 1e-8)
+    exact = [] if backend == "cpu" else [logged("MXPMult")]  # a CPU leaves fp64 products to PETSc
     for ranks in (1, 2):
-        yield Run("ex2", backend, ranks, [*ex2, "-log_view"], [error, logged("MXPMult")])
-        yield Run("ex45", backend, ranks, [*ex45, "-log_view"], [residual, logged("MXPMult")])
+        yield Run("ex2", backend, ranks, [*ex2, "-log_view"], [error, *exact])
+        yield Run("ex45", backend, ranks, [*ex45, "-log_view"], [residual, *exact])
         yield Run("ex2-cg", backend, ranks, [*ex2, *fused, "-log_view"], [error, *narrow])
         yield Run("ex45-cg", backend, ranks, [*ex45, *fused, "-log_view"], [residual, *narrow])
     example = [args.build / "examples/diffusion", *load, "-n", 20]

@@ -276,6 +276,43 @@ static PetscErrorCode Rounding(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* A dense block gets the products of its columns, exact or rounded. */
+static PetscErrorCode DenseBlocks(void)
+{
+  Mat       reference, A, B, C;
+  Vec       x, y;
+  VecType   type;
+  PetscInt  n;
+  PetscReal error;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestProblem("diffusion7", 2e-4, &reference, &A));
+  PetscCall(MatMXPSetPrecision(A, MXP_PRECISION_HALF));
+  PetscCall(MatGetLocalSize(A, &n, NULL));
+  PetscCall(MatCreateVecs(A, &x, NULL));
+  PetscCall(VecGetType(x, &type));
+  PetscCall(MatCreateDenseFromVecType(PETSC_COMM_WORLD, type, n, PETSC_DECIDE, PETSC_DETERMINE, 3, PETSC_DECIDE, NULL, &B));
+  PetscCall(VecDestroy(&x));
+  PetscCall(MatSetRandom(B, NULL));
+  for (int way = 0; way < 4; way++) {
+    const PetscBool exact = (PetscBool)(way < 2);
+
+    PetscCall(MatMXPSetExact(A, exact));
+    PetscCall((way % 2 ? MatTransposeMatMult : MatMatMult)(A, B, MAT_INITIAL_MATRIX, PETSC_DETERMINE, &C));
+    PetscCall(MatDenseGetColumnVecRead(B, 2, &x));
+    PetscCall(MatDenseGetColumnVecRead(C, 2, &y));
+    PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
+    Expect(exact ? error <= EXACT : error > 0x1p-15 && error <= 3 * 0x1p-11, "product %d with a dense block is off by %g", way, error);
+    PetscCall(MatDenseRestoreColumnVecRead(B, 2, &x));
+    PetscCall(MatDenseRestoreColumnVecRead(C, 2, &y));
+    PetscCall(MatDestroy(&C));
+  }
+  PetscCall(MatDestroy(&B));
+  PetscCall(MatDestroy(&A));
+  PetscCall(MatDestroy(&reference));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Each bound is met only if the form that it names was found. CSR takes 12 bytes an entry. */
 static PetscErrorCode Forms(void)
 {
@@ -325,4 +362,4 @@ static PetscErrorCode NarrowerForFree(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Problems), CASE(Shapes), CASE(Surprises), CASE(NearlyBand), CASE(Infinities), CASE(Rounding), CASE(Forms), CASE(NarrowerForFree), {NULL}};
+const TestCase TestCases[] = {CASE(Problems), CASE(Shapes), CASE(Surprises), CASE(NearlyBand), CASE(Infinities), CASE(Rounding), CASE(DenseBlocks), CASE(Forms), CASE(NarrowerForFree), {NULL}};

@@ -133,6 +133,30 @@ MXP_INLINE int32_t MxpRunColumn(const uint16_t *indices, MxpForm form, const Mxp
   return (code >= 2 << MXP_WINDOW_BITS ? high : low) + code;
 }
 
+/* The same for a pack of lanes */
+MXP_INLINE MxpIntegers MxpRunColumns(const uint16_t *indices, MxpForm form, const MxpWindows *w, int at)
+{
+  MxpIntegers columns = {0};
+
+#if MXP_PACK > 2
+  if (form == MXP_FORM_COLUMNS) {
+    memcpy(&columns, (const int32_t *)indices + at, sizeof(columns));
+    return columns;
+  }
+  const __m128 bases = _mm_load_ps((const float *)w->base);
+  #if MXP_PACK == 8
+  columns = (MxpIntegers)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)(indices + at)));
+  columns += (MxpIntegers)_mm256_permutevar_ps(_mm256_set_m128(bases, bases), (__m256i)(columns >> MXP_WINDOW_BITS));
+  #else
+  columns = (MxpIntegers)_mm_cvtepu16_epi32(_mm_loadl_epi64((const __m128i *)(indices + at)));
+  columns += (MxpIntegers)_mm_permutevar_ps(bases, (__m128i)(columns >> MXP_WINDOW_BITS));
+  #endif
+#else
+  MXP_FOR(j, MXP_PACK) MXP_AT(columns, j) = MxpRunColumn(indices, form, w, at + j);
+#endif
+  return columns;
+}
+
 /* Compressed sparse rows as the caller holds them, with indices of 4 or 8 bytes */
 typedef struct {
   const void *start, *column;

@@ -16,6 +16,7 @@
   #define MXP_AT(pack, j) (pack)
 typedef double MxpPack;
 typedef bool   MxpMask;
+typedef int32_t MxpIntegers;
 #else
   #if defined(__AVX2__)
     #include <immintrin.h>
@@ -31,6 +32,7 @@ typedef bool   MxpMask;
   #define MXP_AT(pack, j) (pack)[j]
 typedef double MxpPack __attribute__((vector_size(8 * MXP_PACK)));
 typedef __typeof__((MxpPack){0} < (MxpPack){0}) MxpMask;
+typedef int32_t MxpIntegers __attribute__((vector_size(4 * MXP_PACK)));
 #endif
 
 #define MXP_FOR_GROUP(l) MXP_FOR(l, MXP_GROUP)
@@ -95,21 +97,22 @@ MXP_INLINE MxpPack MxpReadPack(const void *data, MXPPrecision precision, int64_t
 }
 
 /* Scattered elements of a constant vector */
-MXP_INLINE MxpPack MxpGatherPack(const void *data, MXPPrecision precision, const int32_t at[MXP_PACK])
+MXP_INLINE MxpPack MxpGatherPack(const void *data, MXPPrecision precision, MxpIntegers at)
 {
-#if MXP_PACK == 8
-  const __m256i index = _mm256_loadu_si256((const __m256i *)at);
-  return precision == MXP_PRECISION_DOUBLE ? _mm512_i32gather_pd(index, data, 8) : _mm512_cvtps_pd(_mm256_i32gather_ps((const float *)data, index, 4));
-#else
-  #if MXP_PACK == 4
-  /* Several processors with AVX2 gather more slowly than they load four times. */
-  const float *single = (const float *)data;
-  if (precision == MXP_PRECISION_SINGLE) return _mm256_cvtps_pd(_mm_setr_ps(single[at[0]], single[at[1]], single[at[2]], single[at[3]]));
-  #endif
   MxpPack x = {0};
-  MXP_FOR(j, MXP_PACK) MXP_AT(x, j) = MxpRead(data, precision, at[j]);
-  return x;
+
+#if MXP_PACK == 8
+  x = precision == MXP_PRECISION_DOUBLE ? _mm512_i32gather_pd((__m256i)at, data, 8) : _mm512_cvtps_pd(_mm256_i32gather_ps((const float *)data, (__m256i)at, 4));
+#elif MXP_PACK == 4
+  /* Many processors with AVX2 gather more slowly than they load four times. */
+  const uint64_t low = (uint64_t)_mm_cvtsi128_si64((__m128i)at), high = (uint64_t)_mm_extract_epi64((__m128i)at, 1);
+  const double  *wide   = (const double *)data;
+  const float   *single = (const float *)data;
+  x = precision == MXP_PRECISION_DOUBLE ? _mm256_setr_pd(wide[(uint32_t)low], wide[low >> 32], wide[(uint32_t)high], wide[high >> 32]) : _mm256_cvtps_pd(_mm_setr_ps(single[(uint32_t)low], single[low >> 32], single[(uint32_t)high], single[high >> 32]));
+#else
+  MXP_FOR(j, MXP_PACK) MXP_AT(x, j) = MxpRead(data, precision, MXP_AT(at, j));
 #endif
+  return x;
 }
 
 MXP_INLINE double MxpJoin(double head, int32_t remainder)

@@ -7,6 +7,7 @@
 
 typedef struct {
   const MxpFamily *family;
+  MxpDevice       *home; /* the family's device, which is not used while the matrix is bound to the CPU */
   MXPPrecision     precision;
   PetscBool        exact;
   struct _MatOps   stock;
@@ -25,7 +26,7 @@ PETSC_INTERN PetscErrorCode MatMXPQuery(Mat, Mat_MXP **);
 PETSC_INTERN PetscErrorCode MatMXPUpdate(Mat, Mat_MXP *, MXPPrecision);
 PETSC_INTERN PetscErrorCode MatMXPRefresh(Mat, Mat_MXP *);
 PETSC_INTERN PetscErrorCode MatMXPGetDevice(Mat, const Mat_MXP *, MxpDevice **);
-PETSC_INTERN void           MatMXPHookProducts(Mat, Mat_MXP *);
+PETSC_INTERN PetscErrorCode MatMXPHookProducts(Mat, Mat_MXP *);
 PETSC_INTERN PetscErrorCode MatMult_MXP(Mat, Vec, Vec);
 PETSC_INTERN PetscErrorCode MatSetFromOptions_MXP(Mat, PetscOptionItems);
 PETSC_INTERN PetscErrorCode MatView_MXP(Mat, PetscViewer);

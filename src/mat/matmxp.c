@@ -74,7 +74,7 @@ static PetscErrorCode MatBindToCPU_MXP(Mat A, PetscBool flag)
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
   if (mxp->stock.bindtocpu) PetscCall(mxp->stock.bindtocpu(A, flag));
-  if (ours) MatMXPHookProducts(A, mxp);
+  if (ours) PetscCall(MatMXPHookProducts(A, mxp));
   if (ours && !flag && A->assembled) PetscCall(MarkHostNewer(A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -124,7 +124,8 @@ PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
     mxp->retrieveValues = like->retrieveValues; /* the duplicate of an MPI matrix has our function already */
   }
   mxp->family = family;
-  MatMXPHookProducts(A, mxp);
+  PetscCall(MxpDeviceGet(family, &mxp->home));
+  PetscCall(MatMXPHookProducts(A, mxp));
   MxpHook(A->ops, &mxp->stock, duplicate, MatDuplicate_MXP);
   MxpHook(A->ops, &mxp->stock, bindtocpu, MatBindToCPU_MXP);
   MxpHook(A->ops, &mxp->stock, assemblyend, MatAssemblyEnd_MXP);

@@ -61,12 +61,16 @@ static PetscErrorCode Multiply(Mat A, Mat_MXP *mxp, double factor, Vec x, Vec z,
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* The same on all ranks, because stock and we exchange ghosts apart */
+/*
+  Whether stock's product on the host is the better one. On a CPU, an exact product gains too little to pay for packing.
+  The answer is the same on all ranks, because stock and we exchange ghosts apart.
+*/
 static PetscBool StaysOnHost(Mat A, const Mat_MXP *mxp, Vec x, Vec z, Vec y)
 {
-  const PetscBool offloads = (PetscBool)(mxp->family != &MxpFamilies[MXP_HOST] && !mxp->family->native);
+  const MxpDevice *device = mxp->home;
 
-  return (PetscBool)(offloads && mxp->exact && AllDouble(x, z, y) && A->rmap->N / A->rmap->size < OFFLOAD_ROWS);
+  if (device->family->native || !mxp->exact || !AllDouble(x, z, y)) return PETSC_FALSE;
+  return (PetscBool)(!device->separate || (device->gpu && A->rmap->N / A->rmap->size < OFFLOAD_ROWS));
 }
 
 PetscErrorCode MatMult_MXP(Mat A, Vec x, Vec y)
@@ -140,9 +144,45 @@ static PetscErrorCode MatMultTranspose_MXP(Mat A, Vec x, Vec y)
   return MultiplyTranspose(A, x, NULL, y);
 }
 
-/* Scalars are real, so the Hermitian products are the transposed ones. */
-void MatMXPHookProducts(Mat A, Mat_MXP *mxp)
+static PetscErrorCode NameDenseProduct(Mat A, MatType dense, char name[128])
 {
+  return PetscSNPrintf(name, 128, "MatProductSetFromOptions_%s_%s_C", ((PetscObject)A)->type_name, dense);
+}
+
+/* If this chooses nothing, PETSc multiplies a dense block column by column, with our product. */
+static PetscErrorCode MatProductSetFromOptions_MXP_Dense(Mat C)
+{
+  Mat          A = C->product->A, B = C->product->B;
+  Mat_MXP     *mxp;
+  PetscMemType where;
+  char         name[128];
+  PetscErrorCode (*stock)(Mat);
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPQuery(A, &mxp));
+  PetscCall(MatGetCurrentMemType(B, &where));
+  if (mxp && C->product->type == MATPRODUCT_AB && (!mxp->exact || (mxp->family->native && PetscMemTypeDevice(where)))) PetscFunctionReturn(PETSC_SUCCESS);
+  if (mxp && C->product->type == MATPRODUCT_AtB && !mxp->exact) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(NameDenseProduct(A, ((PetscObject)B)->type_name, name));
+  PetscCall(PetscObjectQueryFunction((PetscObject)B, name, &stock));
+  if (!stock) stock = A->ops->productsetfromoptions;
+  PetscCall(stock(C));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Scalars are real, so the Hermitian products are the transposed ones. */
+PetscErrorCode MatMXPHookProducts(Mat A, Mat_MXP *mxp)
+{
+  char      dense[32], name[128];
+  PetscBool parallel;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectBaseTypeCompare((PetscObject)A, MATMPIAIJ, &parallel));
+  for (int gpu = 0; gpu <= (int)mxp->family->native; gpu++) {
+    PetscCall(PetscSNPrintf(dense, sizeof(dense), "%sdense%s", parallel ? "mpi" : "seq", gpu ? mxp->family->stockVecType : ""));
+    PetscCall(NameDenseProduct(A, dense, name));
+    PetscCall(PetscObjectComposeFunction((PetscObject)A, name, MatProductSetFromOptions_MXP_Dense));
+  }
   MxpHook(A->ops, &mxp->stock, mult, MatMult_MXP);
   MxpHook(A->ops, &mxp->stock, multadd, MatMultAdd_MXP);
   MxpHook(A->ops, &mxp->stock, multtranspose, MatMultTranspose_MXP);
@@ -150,4 +190,5 @@ void MatMXPHookProducts(Mat A, Mat_MXP *mxp)
   A->ops->residual                  = MatResidual_MXP;
   A->ops->multhermitiantranspose    = NULL;
   A->ops->multhermitiantransposeadd = NULL;
+  PetscFunctionReturn(PETSC_SUCCESS);
 }

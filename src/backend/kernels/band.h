@@ -26,7 +26,7 @@ MXP_INLINE void MxpAddDiagonal(const MxpProductArgs *a, const MxpSource source, 
   MxpPack          x[MXP_GROUP];
 
   /* A processor follows only a few streams by itself. */
-  if (!MXP_GPU) MxpPrefetchValues(source, values, MXP_BAND_AHEAD, MXP_GROUP_SPAN, true);
+  if (!MXP_GPU) MxpPrefetchValues(source, values, MXP_BAND_AHEAD, MXP_GROUP_SPAN);
   if (!clip || (!MXP_GPU && column >= 0 && column + MXP_GROUP_SPAN <= m->columns)) {
     const char *from = (const char *)a->x.data + column * (int64_t)MxpBytes(vector);
 

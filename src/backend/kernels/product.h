@@ -69,9 +69,9 @@ MXP_INLINE void MxpPrefetchArray(const void *data, const int size, int64_t at, c
   MXP_FOR(i, (count * size - 1) / (MXP_GPU ? 32 : 64) + 1) MxpPrefetch((const char *)data + at * size + (int64_t)i * (MXP_GPU ? 32 : 64));
 }
 
-MXP_INLINE void MxpPrefetchValues(const MxpSource source, MxpValues values, int64_t at, const int count, bool heads)
+MXP_INLINE void MxpPrefetchValues(const MxpSource source, MxpValues values, int64_t at, const int count)
 {
-  if (source != MXP_SOURCE_DOUBLE && heads) MxpPrefetchArray(values.heads, (int)MxpBytes(MxpHeadPrecision(source)), at, count);
+  if (source != MXP_SOURCE_DOUBLE) MxpPrefetchArray(values.heads, (int)MxpBytes(MxpHeadPrecision(source)), at, count);
   if (!MxpIsRounded(source)) MxpPrefetchArray(values.tails, source == MXP_SOURCE_DOUBLE ? 8 : 4, at, count);
 }
 

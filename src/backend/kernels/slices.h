@@ -7,6 +7,8 @@
 #define MXP_SLICE_LANES (MXP_SLICE_PACKS * MXP_PACK)
 #define MXP_SLICE_DEPTH (MXP_GPU ? 8 : 1) /* entries of a row whose loads are in flight together */
 
+#define MXP_SLICE_AHEAD 24 /* entries of a row, on the host */
+
 /* Some lanes of one slice */
 typedef struct {
   MxpSlice        slice;
@@ -34,10 +36,8 @@ MXP_INLINE void MxpReadEntry(const MxpProductArgs *a, const MxpVariant v, const 
   if (v.form == MXP_FORM_DIAGONALS) *x = MxpReadPack(a->x.data, v.vector, c->slot + lane + MXP_READ(c->offsets + k));
   else {
     const int run = v.blocked ? MxpRunOf(k, c->slice.block) : k, within = v.blocked ? k - run * c->slice.block : 0;
-    int32_t   column[MXP_PACK];
 
-    MXP_FOR(j, MXP_PACK) column[j] = MxpRunColumn(c->indices, v.form, &c->windows, run * height + lane + j) + within;
-    *x = MxpGatherPack(a->x.data, v.vector, column);
+    *x = MxpGatherPack(a->x.data, v.vector, MxpRunColumns(c->indices, v.form, &c->windows, run * height + lane) + within);
   }
 }
 
@@ -55,15 +55,18 @@ MXP_INLINE void MxpAddEntries(const MxpProductArgs *a, const MxpVariant v, const
   }
 }
 
-/* On a GPU, the lanes share the work of asking for the entries from k on, while they wait for those before. */
-MXP_INLINE void MxpPrefetchEntries(const MxpVariant v, const MxpLanes *c, int k)
+/* Asks for later entries while those before k are added. On a GPU the lanes share that work, and stay within their slice. */
+MXP_INLINE void MxpPrefetchEntries(const MxpPacked *m, const MxpVariant v, const MxpLanes *c, int k)
 {
 #if MXP_GPU
   const int lane = c->slot % MXP_WARP, run = v.blocked ? MxpRunOf(k, c->slice.block) : k, share = lane * MXP_SLICE_DEPTH;
 
   if (k * MXP_WARP + share >= c->slice.width * MXP_WARP) return;
-  MxpPrefetchValues(v.source, c->values, k * MXP_WARP + share - lane, MXP_SLICE_DEPTH, true);
+  MxpPrefetchValues(v.source, c->values, k * MXP_WARP + share - lane, MXP_SLICE_DEPTH);
   if (v.form != MXP_FORM_DIAGONALS) MxpPrefetchArray(c->indices, v.form == MXP_FORM_COLUMNS ? 4 : 2, run * MXP_WARP + (v.blocked ? MxpRunOf(share, c->slice.block) : share) - lane, MXP_SLICE_DEPTH);
+#elif !defined(NOPF)
+  MxpPrefetchValues(v.source, c->values, (int64_t)(k + MXP_SLICE_AHEAD) * m->height, MXP_SLICE_LANES);
+  if (v.form != MXP_FORM_DIAGONALS && !v.blocked) MxpPrefetchArray(c->indices, v.form == MXP_FORM_COLUMNS ? 4 : 2, (int64_t)(k + MXP_SLICE_AHEAD) * m->height, MXP_SLICE_LANES);
 #endif
 }
 
@@ -73,7 +76,7 @@ MXP_INLINE void MxpAddRows(const MxpProductArgs *a, MxpSource source, MXPPrecisi
   int              k = 0;
 
   for (; k + MXP_SLICE_DEPTH <= c->slice.width; k += MXP_SLICE_DEPTH) {
-    MxpPrefetchEntries(v, c, k + MXP_SLICE_DEPTH);
+    MxpPrefetchEntries(&a->matrix, v, c, k + MXP_SLICE_DEPTH);
     MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH, false, sum);
   }
   if (MXP_SLICE_DEPTH == 1) return;

@@ -62,10 +62,10 @@ MXP_INLINE void MxpPackCorrection(const MxpPackValuesArgs *a, int64_t slot, int3
   MxpStore(m->correction, MxpCorrectionPrecision(m->precision), slot, benign ? errors.sumError : errors.diagonalError);
 }
 
-MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
+/* The precision is that of the heads, and a constant where speed matters most. */
+MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision precision, int64_t slot)
 {
   const MxpPacked *m      = &a->matrix;
-  const int64_t    slot   = a->firstSlot + item;
   const int        height = MXP_HEIGHT(m), lane = (int)(slot % height);
   const int32_t    slice     = (int32_t)(slot / height);
   const MxpSlice   s         = MxpSliceOf(m, slice);
@@ -81,15 +81,15 @@ MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
   for (int k = 0, e = 0; k < s.width; k++) {
     const bool    present  = diagonals ? span.count == s.width || (span.count && m->present[(int64_t)(k / 8) * m->rows + span.row] >> k % 8 & 1) : k < span.count;
     const double  value    = present ? a->values[span.start + (int64_t)e++ * span.stride - a->firstEntry] : 0;
-    const double  scaled   = value * inverse, nearest = MxpRound(scaled, m->precision);
+    const double  scaled   = value * inverse, nearest = MxpRound(scaled, precision);
     const bool    mirrored = k < m->band.mirrored;
     const int64_t tail     = m->band.width ? k * m->band.pitch + slot : ((int64_t)s.start + k) * height + lane;
     const int64_t at       = m->band.width ? m->band.head[k] + slot : tail;
 
-    if (a->heads && !mirrored) MxpStore(m->heads, m->precision, at, nearest);
+    if (a->heads && !mirrored) MxpStore(m->heads, precision, at, nearest);
     if (!a->tails) continue;
 
-    const double head = mirrored && m->heads && span.row + m->band.offset[k] >= 0 ? MxpLoad(m->heads, m->precision, at) : nearest;
+    const double head = mirrored && m->heads && span.row + m->band.offset[k] >= 0 ? MxpLoad(m->heads, precision, at) : nearest;
     MxpPackTail(a, tail, value, scaled, head);
     rounded |= head * m->scale != value;
     size += fabs(scaled);
@@ -97,7 +97,7 @@ MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
     mismatch += fabs(scaled - head) - fabs(scaled - nearest);
     if (!a->square) errors.sumError += scaled - head;
     else if (span.row >= 0 && (present || diagonals)) {
-      const int     run    = MxpRunOf(k, s.block);
+      const int     run    = s.block == 1 ? k : MxpRunOf(k, s.block);
       const int32_t column = diagonals ? span.row + MxpOffsetOf(m, s, k) : MxpRunColumn(m->indices + (int64_t)s.index * height, (MxpForm)s.form, &windows, run * height + lane) + k - run * s.block;
 
       if (m->block == 1 || (column - span.row) % m->block == 0) errors.sumError += scaled - head;
@@ -107,11 +107,17 @@ MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
       }
     }
   }
-  if (!a->tails || m->precision == MXP_PRECISION_DOUBLE) return;
+  if (!a->tails || precision == MXP_PRECISION_DOUBLE) return;
   if (rounded) a->findings->rounded = 1;
-  if (!(loss <= 2 * MxpRoundoff(m->precision) * size)) a->findings->outOfRange = 1;
+  if (!(loss <= 2 * MxpRoundoff(precision) * size)) a->findings->outOfRange = 1;
   /* Assembly leaves a_ij and a_ji a few units of the last place apart, which may put them on two sides of a tie. */
   else if (mismatch > 0x1p-40 * size) a->findings->asymmetric = 1;
   if (slice < m->slices) MxpPackCorrection(a, slot, span.row, errors);
   else a->segmentErrors[slot - (int64_t)m->slices * height] = errors;
+}
+
+MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
+{
+  if (a->matrix.precision == MXP_PRECISION_SINGLE) MxpPackSlot(a, MXP_PRECISION_SINGLE, a->firstSlot + item);
+  else MxpPackSlot(a, a->matrix.precision, a->firstSlot + item);
 }

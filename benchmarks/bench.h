@@ -1,0 +1,52 @@
+/* The benchmark: measure.c times one type on one problem, cuda.c asks CUDA itself, and report.c prints. */
+#pragma once
+
+#include <petscmxp.h>
+#include "problems.h"
+
+/* What is timed, in seconds. Zero stands for something that a type cannot do. */
+typedef enum {
+  SOLVE,       /* CG with Jacobi, the second time */
+  FIRST_SOLVE, /* with the first product and the setup */
+  FIRST_PRODUCT,
+  PRODUCT,
+  PRODUCT_SINGLE,
+  PRODUCT_HALF, /* half values, single vectors */
+  TRANSPOSE,
+  BLOCK,      /* with 8 dense columns */
+  NEW_VALUES, /* MatScale(), and then a product */
+  TIMES
+} Timed;
+
+typedef struct {
+  MatType   type;
+  double    time[TIMES];
+  PetscInt  iterations;
+  PetscReal residual;
+  double    memory;        /* bytes on the GPU during the solve */
+  double    bytesPerEntry; /* that the product in single reads */
+} Result;
+
+#define MAX_TYPES 3
+
+typedef struct {
+  const char *problem;
+  double      rows, entries;
+  int         types; /* the last is the plugin's */
+  Result      result[MAX_TYPES];
+  double      cusparseSingle;
+} Case;
+
+PetscErrorCode MeasureBegin(VecType type);
+PetscErrorCode MeasureEnd(void);
+PetscErrorCode MeasureBandwidth(double *bytesPerSecond);
+PetscErrorCode MeasureType(Mat reference, PetscBool solve, PetscBool products, Result *result);
+PetscErrorCode MeasureRepeated(PetscErrorCode (*call)(void *), void *context, double *seconds);
+
+/* These give zero on a PETSc without CUDA. */
+PetscErrorCode CudaMemoryInUse(PetscBool trim, double *bytes);
+PetscErrorCode CudaTimeSingle(Mat reference, double *seconds);
+
+PetscErrorCode ReportSolves(int count, const Case cases[]);
+PetscErrorCode ReportProducts(int count, const Case cases[], double bandwidth);
+PetscErrorCode ReportCSV(int count, const Case cases[], const char path[]);
