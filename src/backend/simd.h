@@ -183,7 +183,13 @@ MXP_INLINE void MxpStorePack(void *data, MXPPrecision precision, const MxpPlaces
   }
 }
 
-#define MXP_GROUP_SPAN ((MXP_GROUP - 1) * MXP_STRIDE + MXP_PACK) /* from its first element to past its last */
+/* From the first element of a group to past the last of so many packs */
+MXP_INLINE int MxpSpanOfPacks(int packs)
+{
+  return (packs - 1) * MXP_STRIDE + MXP_PACK;
+}
+
+#define MXP_GROUP_SPAN MxpSpanOfPacks(MXP_GROUP)
 
 typedef struct {
   int64_t first, length; /* of the vector */

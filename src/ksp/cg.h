@@ -11,7 +11,7 @@
 */
 struct _n_MxpCG {
   /* Kept from solve to solve */
-  MxpBuffer r, w, d, p[MXP_CG_RING], records;
+  MxpBuffer r, d, p[MXP_CG_RING], records;
 
   /* Held during a solve */
   MxpOperand b, x, truth, diagonal, saved, null[MXP_CG_NULL_VECTORS];
@@ -23,7 +23,7 @@ struct _n_MxpCG {
   Mat_MXP      *mat;
   MxpDevice    *device;
   PetscInt      length;
-  MXPPrecision  precision; /* of r, w, d and p */
+  MXPPrecision  precision; /* of r, d, p and the product w = A p */
   double        rUnit, dUnit, aFactor;
   MxpCGResidual residual;
   MxpCGLimits   limits;

@@ -18,7 +18,7 @@ PetscErrorCode MxpCGDestroy(MxpCG **pointer)
 
   PetscFunctionBegin;
   if (!cg) PetscFunctionReturn(PETSC_SUCCESS);
-  MxpBuffer *buffers[] = {&cg->r, &cg->w, &cg->d, &cg->records};
+  MxpBuffer *buffers[] = {&cg->r, &cg->d, &cg->records};
   for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(buffers); i++) PetscCall(MxpRelease(buffers[i]));
   for (int j = 0; j < MXP_CG_RING; j++) PetscCall(MxpRelease(&cg->p[j]));
   PetscCall(PetscFree(*pointer));
@@ -36,7 +36,6 @@ static PetscErrorCode ReserveVectors(MxpCG *cg)
 
   PetscFunctionBegin;
   PetscCall(MxpReserve(cg->device, bytes, &cg->r));
-  PetscCall(MxpReserve(cg->device, bytes, &cg->w));
   PetscCall(MxpReserve(cg->device, cg->diagonal.vec ? bytes : 0, &cg->d));
   for (int j = 0; j < MXP_CG_RING; j++) PetscCall(MxpReserve(cg->device, bytes, &cg->p[j]));
   PetscCall(MxpZero(&cg->r));
@@ -209,6 +208,7 @@ PetscErrorCode MxpCGRunSteps(MxpCG *cg, int steps)
   const PetscBool  exact   = (PetscBool)(cg->mxp->info.matrix == MXP_PRECISION_DOUBLE);
   MxpCGRecord     *records = (MxpCGRecord *)cg->records.data + 2;
   MxpCGAdvanceArgs advance = {.stream = stream, .record = records, .unit = cg->aFactor * cg->rUnit, .x = cg->x.array.data};
+  const MxpArray   w       = {cg->truth.array.data, cg->precision}; /* the true residual is not needed between replacements */
   int              ran     = 0;
 
   PetscFunctionBegin;
@@ -222,9 +222,9 @@ PetscErrorCode MxpCGRunSteps(MxpCG *cg, int steps)
 
     direction.residual.component = record[-1].component;
     MxpLaunch(cg->device, CGDirection, &direction);
-    PetscCall(MxpOperatorApply(&cg->mat->op, &(MxpProduct){Own(cg, p), Own(cg, &cg->w), MXP_NO_ARRAY, cg->aFactor, exact, &record->curvature, &record->live}));
+    PetscCall(MxpOperatorApply(&cg->mat->op, &(MxpProduct){Own(cg, p), w, MXP_NO_ARRAY, cg->aFactor, exact, &record->curvature, &record->live}));
     PetscCall(AddUp(cg, &record->curvature, 1));
-    PetscCall(UpdateAndMeasure(cg, (MxpCGUpdateArgs){stream, cg->residual, record, cg->w.data}, record));
+    PetscCall(UpdateAndMeasure(cg, (MxpCGUpdateArgs){stream, cg->residual, record, w.data}, record));
     advance.p[advance.steps++] = p->data;
     if (advance.steps == MXP_CG_RING || j == steps - 1) {
       MxpLaunch(cg->device, CGAdvance, &advance);

@@ -13,11 +13,11 @@ typedef struct {
   int     length[MXP_TILE]; /* beside row; at most MXP_MAX_WIDTH + 1, and 0 once the row is cut up */
 } Tile;
 
-static int Widest(const Tile *tile, const int *length, int slice)
+static int Widest(const Tile *tile, int slice)
 {
   int width = 0;
 
-  for (int i = slice * tile->height; i < PetscMin((slice + 1) * tile->height, tile->rows); i++) width = PetscMax(width, length[i]);
+  for (int i = slice * tile->height; i < PetscMin((slice + 1) * tile->height, tile->rows); i++) width = PetscMax(width, tile->length[i]);
   return width;
 }
 
@@ -53,23 +53,32 @@ static int CountLongRows(const Tile *tile, const int rank[MXP_TILE], int limit)
   return best;
 }
 
+static int TotalWidth(const Tile *tile)
+{
+  int total = 0;
+
+  for (int s = 0; s < tile->slices; s++) total += Widest(tile, s);
+  return total;
+}
+
 /* Sorts the rows if that saves more than it costs in scattered access. */
 static PetscBool SortIfWorthwhile(Tile *tile)
 {
-  Tile sorted = *tile;
-  int  rank[MXP_TILE], before = 0, after = 0;
+  const double enough = (TotalWidth(tile) - 0.5 * tile->slices) / 1.1;
+  int32_t      row[MXP_TILE];
+  int          rank[MXP_TILE], length[MXP_TILE], entries = 0, after = 0;
 
+  for (int i = 0; i < tile->rows; i++) entries += tile->length[i];
+  if (entries >= enough * tile->height) return PETSC_FALSE;
   SortByLength(tile, rank);
+  for (int i = 0; i < tile->rows; i += tile->height) after += tile->length[rank[i]];
+  if (after >= enough) return PETSC_FALSE;
+  memcpy(row, tile->row, sizeof(row));
+  memcpy(length, tile->length, sizeof(length));
   for (int i = 0; i < tile->rows; i++) {
-    sorted.row[i]    = tile->row[rank[i]];
-    sorted.length[i] = tile->length[rank[i]];
+    tile->row[i]    = row[rank[i]];
+    tile->length[i] = length[rank[i]];
   }
-  for (int s = 0; s < tile->slices; s++) {
-    before += Widest(tile, tile->length, s);
-    after += Widest(tile, sorted.length, s);
-  }
-  if (before <= 1.1 * after + 0.5 * tile->slices) return PETSC_FALSE;
-  *tile = sorted;
   return PETSC_TRUE;
 }
 
@@ -79,7 +88,7 @@ static void ArrangeTile(const MxpPacked *m, const MxpCSR *csr, int32_t firstSlic
   /* With few rows, one thread for each cannot keep a GPU busy. */
   const int limit = m->rows < 1 << 15 ? 128 : MXP_MAX_WIDTH;
   Tile      tile  = {.height = m->height};
-  int       rank[MXP_TILE];
+  int       rank[MXP_TILE], longest = 0;
 
   for (int32_t s = firstSlice; s < PetscMin(firstSlice + MXP_TILE / m->height, m->slices); s++) {
     if (slices[s].form == MXP_FORM_DIAGONALS) continue;
@@ -91,8 +100,11 @@ static void ArrangeTile(const MxpPacked *m, const MxpCSR *csr, int32_t firstSlic
   }
   if (!tile.slices) return;
 
-  SortByLength(&tile, rank);
-  for (int i = 0, cut = CountLongRows(&tile, rank, limit); i < cut; i++) {
+  for (int i = 0; i < tile.rows; i++) longest = PetscMax(longest, tile.length[i]);
+  if (longest > SHORT_ROW) SortByLength(&tile, rank);
+
+  const int cut = longest > SHORT_ROW ? CountLongRows(&tile, rank, limit) : 0;
+  for (int i = 0; i < cut; i++) {
     segments[tile.row[rank[i]]] = (int32_t)MxpDivideUp(MxpRowLength(csr, tile.row[rank[i]]), (int64_t)SEGMENT_WIDTH * m->height);
     tile.length[rank[i]]        = 0;
   }
@@ -100,14 +112,14 @@ static void ArrangeTile(const MxpPacked *m, const MxpCSR *csr, int32_t firstSlic
   for (int s = 0; s < tile.slices; s++) {
     MxpSlice *slice = &slices[tile.slice[s]];
 
-    slice->width = (uint16_t)Widest(&tile, tile.length, s);
+    slice->width = (uint16_t)Widest(&tile, s);
     if (sorted) slice->flags |= MXP_SLICE_SORTED;
     for (int lane = 0; lane < m->height; lane++) {
       const int     i    = s * m->height + lane;
       const int32_t slot = tile.slice[s] * m->height + lane;
 
       order[slot] = (uint8_t)((i < tile.rows ? tile.row[i] : slot) % MXP_TILE);
-      if (i < tile.rows && segments[tile.row[i]]) slice->flags |= MXP_SLICE_LONG;
+      if (cut && i < tile.rows && segments[tile.row[i]]) slice->flags |= MXP_SLICE_LONG;
     }
   }
 }

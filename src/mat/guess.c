@@ -97,13 +97,14 @@ PetscErrorCode MxpGuessSymmetric(MxpDevice *device, const MxpCSR *csr, PetscBool
 /* The largest magnitude in the sample, and whether all of it has at most the 11 significant bits of half */
 PetscErrorCode MxpGuessValues(MxpDevice *device, const MxpCSR *csr, double *largest, PetscBool *fewBits)
 {
-  double        values[256];
-  const int64_t entries = csr->start[csr->rows], count = PetscMin(entries, (int64_t)PETSC_STATIC_ARRAY_LENGTH(values));
+  double        values[2048];
+  const int     pieces  = csr->deviceColumn ? 1 : 8; /* each look at the device is a wait */
+  const int64_t entries = csr->start[csr->rows], count = PetscMin(entries, (int64_t)PETSC_STATIC_ARRAY_LENGTH(values) / pieces);
 
   PetscFunctionBegin;
   *largest = 0;
   *fewBits = PETSC_TRUE;
-  for (int i = 0; i < SAMPLES / 4 && count; i++) {
+  for (int i = 0; i < pieces && count; i++) {
     PetscCall(Peek(device, csr, Sample(i, entries - count + 1), count, values));
     for (int64_t k = 0; k < count; k++) {
       *largest = MxpLarger(*largest, fabs(values[k]));

@@ -49,6 +49,23 @@ static PetscErrorCode MatDuplicate_MXP(Mat A, MatDuplicateOption option, Mat *B)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* The matrix keeps the stock name as its vector type, because PETSc and its clients compare that name to find the GPU. */
+static PetscErrorCode MatCreateVecs_MXP(Mat A, Vec *right, Vec *left)
+{
+  Mat_MXP *mxp;
+
+  PetscFunctionBegin;
+  A->ops->getvecs           = NULL;
+  const PetscErrorCode code = MatCreateVecs(A, right, left);
+  A->ops->getvecs           = MatCreateVecs_MXP;
+  PetscCall(code);
+  PetscCall(MatMXPQuery(A, &mxp));
+  if (!mxp || strcmp(A->defaultvectype, mxp->family->stockVecType) != 0) PetscFunctionReturn(PETSC_SUCCESS);
+  if (right) PetscCall(VecMXPAttach(*right, mxp->family));
+  if (left) PetscCall(VecMXPAttach(*left, mxp->family));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* For writes to the host values of which PETSc does not tell its copy on the device */
 static PetscErrorCode MarkHostNewer(Mat A)
 {
@@ -138,7 +155,7 @@ PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
   PetscCall(PetscObjectQueryFunction((PetscObject)A, "MatRetrieveValues_C", &retrieve));
   if (retrieve != MatRetrieveValues_MXP) mxp->retrieveValues = retrieve;
   PetscCall(PetscObjectComposeFunction((PetscObject)A, "MatRetrieveValues_C", MatRetrieveValues_MXP));
-  PetscCall(MatSetVecType(A, family->vecType));
+  A->ops->getvecs = MatCreateVecs_MXP;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

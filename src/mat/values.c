@@ -119,7 +119,7 @@ static Plan MakePlan(MXPPrecision precision, PetscBool exact, double largest, Pe
 {
   if (precision == MXP_PRECISION_DOUBLE || !isfinite(largest)) return (Plan){MXP_PRECISION_DOUBLE, MXP_TAIL_DOUBLE, 1, PETSC_FALSE};
 
-  const int top      = precision == MXP_PRECISION_HALF ? (sure ? 14 : 10) : (sure ? 100 : 0);
+  const int top      = precision == MXP_PRECISION_HALF ? (sure ? 14 : 8) : (sure ? 100 : 0);
   const int exponent = largest > 0 ? ilogb(largest) - top : 0;
   return (Plan){precision, !exact ? MXP_TAIL_NONE : precision == MXP_PRECISION_SINGLE ? MXP_TAIL_REMAINDER : MXP_TAIL_DOUBLE, ldexp(1, PetscClipInterval(exponent, -1000, 1000)), PETSC_FALSE};
 }

@@ -19,15 +19,6 @@ static PetscErrorCode FindFamily(PetscOptions options, const char prefix[], cons
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* What -vec_type names, now or before TakeVecRequests() */
-static PetscErrorCode FindVecFamily(const char prefix[], const MxpFamily **family)
-{
-  PetscFunctionBegin;
-  PetscCall(FindFamily(NULL, prefix, "-vec_type", family));
-  if (!*family) PetscCall(FindFamily(vecRequests, prefix, "-vec_type", family));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 /*
   VecSetType() rebuilds a vector for a type that it does not know, before we can see it, and so loses its ghosts and the
   user's array. It converts in place for its own types. So -vec_type is changed to the stock type that ours extends, and
@@ -95,8 +86,12 @@ static PetscErrorCode CreateDM(DM dm)
   MatType matType;
   PetscCall(DMGetVecType(dm, &vecType));
   PetscCall(DMGetMatType(dm, &matType));
-  PetscCall(FindVecFamily(NULL, &family));
-  if (family && !strcmp(vecType, VECSTANDARD)) PetscCall(DMSetVecType(dm, family->vecType));
+  if (!strcmp(vecType, VECSTANDARD)) {
+    PetscCall(FindFamily(vecRequests, NULL, "-vec_type", &family));
+    if (family) PetscCall(DMSetVecType(dm, family->stockVecType));
+    PetscCall(FindFamily(NULL, NULL, "-vec_type", &family)); /* set since the plugin was loaded */
+    if (family) PetscCall(DMSetVecType(dm, family->vecType));
+  }
   PetscCall(FindFamily(NULL, NULL, "-mat_type", &family));
   if (family && !strcmp(matType, MATAIJ)) PetscCall(DMSetMatType(dm, family->aijMatType));
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -38,12 +38,12 @@ constexpr int RESIDENT = 4; /* blocks on a multiprocessor. More would leave too 
 constexpr int SPAN = MXP_GROUP * MXP_STRIDE; /* elements that a block handles at once */
 
 /* Calls body(g) on each of this thread's groups. */
-template <class Body> MXP_INLINE void ForGroups(int64_t length, Body body)
+template <int Packs, class Body> MXP_INLINE void ForGroups(int64_t length, Body body)
 {
-  int64_t first = (int64_t)blockIdx.x * SPAN + threadIdx.x;
+  int64_t first = (int64_t)blockIdx.x * Packs * MXP_TILE + threadIdx.x;
 
-  for (; first + MXP_GROUP_SPAN <= length; first += (int64_t)gridDim.x * SPAN) body(MxpGroup{first, length, true});
-  if (first < length) body(MxpGroup{first, length, false});
+  for (; first + MxpSpanOfPacks(Packs) <= length; first += (int64_t)gridDim.x * Packs * MXP_TILE) body(MxpGroup{first, length, true});
+  if (Packs > 1 && first < length) body(MxpGroup{first, length, false});
 }
 
 template <class Body, MXPPrecision Precision> __global__ void __launch_bounds__(MXP_TILE, RESIDENT) StreamKernel(GPU_ARGUMENTS typename Body::Args a, Scratch *scratch)
@@ -52,7 +52,7 @@ template <class Body, MXPPrecision Precision> __global__ void __launch_bounds__(
   double    coef[MXP_COEFS] = {};
 
   if (!Body::Begin(&a, blockIdx.x == 0 && threadIdx.x == 0, coef)) return;
-  ForGroups(a.stream.length, [&](MxpGroup g) __attribute__((always_inline)) { Body::Group(&a, Precision, g, coef, &totals); });
+  ForGroups<MXP_GROUP>(a.stream.length, [&](MxpGroup g) __attribute__((always_inline)) { Body::Group(&a, Precision, g, coef, &totals); });
   if constexpr (Body::sums > 0) {
     double value[Body::sums + Body::max];
 
@@ -80,16 +80,12 @@ template <class Body, MXPPrecision Precision> int LaunchStream(const MxpQueue *q
   }
 MXP_STREAM_KERNELS(DEFINE_STREAM)
 
-#ifndef TUNE_BRES
-  #define TUNE_BRES 4
-#endif
-
-template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, TUNE_BRES) BandKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
+template <MxpSource Source, MXPPrecision Vector, int Packs> __global__ void __launch_bounds__(MXP_TILE, RESIDENT) BandKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
 {
   double dot[1] = {0};
 
   if (a.gate && *a.gate == 0) return;
-  ForGroups(a.matrix.rows, [&](MxpGroup g) __attribute__((always_inline)) { MxpMultiplyBand(&a, Source, Vector, g, dot); });
+  ForGroups<Packs>(a.matrix.rows, [&](MxpGroup g) __attribute__((always_inline)) { MxpMultiplyBand(&a, Source, Vector, Packs, g, dot); });
   if (a.dot) ReduceGrid<1>(dot, scratch, a.dot, a.addToDot);
 }
 
@@ -133,7 +129,10 @@ template <MxpSource Source, MXPPrecision Vector> int LaunchProduct(const MxpQueu
   const MxpPacked &m = args->matrix;
 
   /* On a wide band, blocks that live long drift apart, and miss the heads that they mirror in the cache. */
-  if (m.band.width) return LaunchResident<BandKernel<Source, Vector>>(queue, m.band.width > 16 ? (getenv("W") ? atoi(getenv("W")) : 3) : 1, DivideUp(m.rows, SPAN), args);
+  const int waves = m.band.width > 16 ? 8 : 1;
+
+  if (m.band.width && m.rows < (int64_t)queue->processors * (getenv("F") ? atoi(getenv("F")) : 2) * SPAN) return LaunchResident<BandKernel<Source, Vector, 1>>(queue, waves, DivideUp(m.rows, MXP_TILE), args);
+  if (m.band.width) return LaunchResident<BandKernel<Source, Vector, MXP_GROUP>>(queue, waves, DivideUp(m.rows, SPAN), args);
   if (m.segments) SegmentKernel<Source, Vector><<<(unsigned)DivideUp(m.segments, MXP_TILE / m.height), MXP_TILE, 0, StreamOf(queue)>>>(*args);
   return LaunchResident<SliceKernel<Source, Vector>>(queue, 1, DivideUp(m.rows, MXP_TILE), args);
 }

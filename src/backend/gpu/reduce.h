@@ -4,7 +4,7 @@
 #include "vendor.h"
 #include "../simd.h"
 
-constexpr int MAX_BLOCKS = 1 << 12; /* in a grid that reduces */
+constexpr int MAX_BLOCKS = 1 << 13; /* in a grid that reduces */
 
 struct Scratch {
   double   partial[MXP_SUMS + 1][MAX_BLOCKS];

@@ -51,7 +51,7 @@ MXP_INLINE double Multiply(const MxpProductArgs *a, const MxpSource source, cons
   MxpPack          dot = {0};
 
   if (m->band.width) {
-    FOR_GROUPS(m->rows, MxpMultiplyBand(a, source, vector, g, &dot));
+    FOR_GROUPS(m->rows, MxpMultiplyBand(a, source, vector, MXP_GROUP, g, &dot));
     return MxpSumPack(dot);
   }
   for (int32_t j = 0; j < m->segments; j++) {

@@ -75,13 +75,6 @@ MXP_INLINE void MxpPrefetchValues(const MxpSource source, MxpValues values, int6
   if (!MxpIsRounded(source)) MxpPrefetchArray(values.tails, source == MXP_SOURCE_DOUBLE ? 8 : 4, at, count);
 }
 
-MXP_INLINE void MxpPrefetchCorrection(const MxpPacked *m, const MxpSource source, int64_t slot)
-{
-#ifndef TUNE_NOCORR
-  if (MxpIsRounded(source) && m->correction) MxpPrefetchArray(m->correction, (int)MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(source))), slot, 1);
-#endif
-}
-
 /* In units of the heads if the source is rounded */
 MXP_INLINE MxpPack MxpReadValues(const MxpPacked *m, const MxpSource source, MxpValues values, int64_t at)
 {

@@ -64,7 +64,7 @@ MXP_INLINE void MxpPrefetchEntries(const MxpPacked *m, const MxpVariant v, const
   if (k * MXP_WARP + share >= c->slice.width * MXP_WARP) return;
   MxpPrefetchValues(v.source, c->values, k * MXP_WARP + share - lane, MXP_SLICE_DEPTH);
   if (v.form != MXP_FORM_DIAGONALS) MxpPrefetchArray(c->indices, v.form == MXP_FORM_COLUMNS ? 4 : 2, run * MXP_WARP + (v.blocked ? MxpRunOf(share, c->slice.block) : share) - lane, MXP_SLICE_DEPTH);
-#elif !defined(NOPF)
+#else
   MxpPrefetchValues(v.source, c->values, (int64_t)(k + MXP_SLICE_AHEAD) * m->height, MXP_SLICE_LANES);
   if (v.form != MXP_FORM_DIAGONALS && !v.blocked) MxpPrefetchArray(c->indices, v.form == MXP_FORM_COLUMNS ? 4 : 2, (int64_t)(k + MXP_SLICE_AHEAD) * m->height, MXP_SLICE_LANES);
 #endif
@@ -123,7 +123,7 @@ MXP_INLINE void MxpMultiplyLanes(const MxpProductArgs *a, const MxpSource source
   MxpPlaces        places[MXP_SLICE_PACKS];
 
   if (MXP_GPU && s.flags & MXP_SLICE_SORTED) MxpPrefetch(m->order + slot);
-  if (MXP_GPU) MxpPrefetchCorrection(m, source, slot);
+  if (MXP_GPU && MxpIsRounded(source) && m->correction) MxpPrefetchArray(m->correction, (int)MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(source))), slot, 1);
   MxpSumLanes(a, source, vector, slice, s, lane, sum);
   if (!MXP_GPU && !s.flags && !m->target && slot <= m->rows - MXP_SLICE_LANES) {
     MXP_FOR(l, MXP_SLICE_PACKS) places[l] = MxpAdjacent(slot + l * MXP_PACK);
