@@ -126,7 +126,7 @@ $(LIBRARY): $(OBJECTS)
 # ---- Programs
 
 TESTS     := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
-TUTORIALS := $(BUILD)/tutorials/ex2 $(BUILD)/tutorials/ex45
+TUTORIALS := $(BUILD)/tutorials/ex2 $(BUILD)/tutorials/ex45 $(BUILD)/tutorials/ex19
 BENCH     := $(BUILD)/benchmarks/bench
 EXAMPLES  := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 PLUGIN    := -L$(LIBDIR) -Wl,-rpath,$(abspath $(LIBDIR)) -l$(NAME)
@@ -144,7 +144,7 @@ $(EXAMPLES): %: %.o
 	$(call quiet,LD) $(CC) $^ -o $@ $(PETSC_LINK) $(LDFLAGS)
 
 $(TUTORIALS): $(BUILD)/tutorials/%: $(BUILD)/c.settings | $(RELEASE)/configure
-	$(call quiet,CC) $(CC) $(CC_FLAGS) $(INCLUDES) $(RELEASE)/src/ksp/ksp/tutorials/$*.c -o $@ $(PETSC_LINK) $(LDFLAGS)
+	$(call quiet,CC) $(CC) $(CC_FLAGS) $(INCLUDES) $(RELEASE)/src/$(if $(filter ex19,$*),snes,ksp/ksp)/tutorials/$*.c -o $@ $(PETSC_LINK) $(LDFLAGS)
 
 run: $(BENCH)
 	$(BENCH) -problems diffusion7 -rows 2000000 -solve_only $(BENCH_OPTIONS)

@@ -103,6 +103,9 @@ def unmodified_runs(args, backend):
         yield Run("ex45", backend, ranks, [*ex45, "-log_view"], [residual, *exact])
         yield Run("ex2-cg", backend, ranks, [*ex2, *fused, "-log_view"], [error, *narrow])
         yield Run("ex45-cg", backend, ranks, [*ex45, *fused, "-log_view"], [residual, *narrow])
+    ex19 = [args.build / "tutorials/ex19", *load, "-da_refine", 2, "-snes_converged_reason"]
+    for option in ("-snes_mf_operator", "-snes_mf"):
+        yield Run(f"ex19{option}", backend, 2, [*ex19, option], [shows("CONVERGED_FNORM_RELATIVE")])
     example = [args.build / "examples/diffusion", *load, "-n", 20]
     yield Run("example", backend, 2, [*example, *fused], [below(r"residual (\S+)\n$", 1e-8)])
     options = ("mat_mxp_precision", "mat_mxp_exact", "vec_mxp_precision", "ksp_mxp_precision")

@@ -181,10 +181,10 @@ int main(int argc, char **argv)
 
   PetscFunctionBeginUser;
   PetscCall(PetscInitialize(&argc, &argv, NULL, NULL));
-  PetscCall(MXPInitializePackage());
   PetscCallMPI(MPI_Comm_rank(PETSC_COMM_WORLD, &TestRank));
   PetscCallMPI(MPI_Comm_size(PETSC_COMM_WORLD, &TestRanks));
   PetscCall(PetscOptionsGetString(NULL, NULL, "-mat_type", TestMatType, sizeof(TestMatType), NULL));
+  PetscCall(MXPInitializePackage());
   PetscCall(PetscOptionsGetString(NULL, NULL, "-case", word, sizeof(word), NULL));
   PetscCall(PetscStrncpy(TestVecType, !strcmp(TestMatType, MATMXPAIJCUSPARSE) ? VECMXPCUDA : !strcmp(TestMatType, MATMXPAIJHIPSPARSE) ? VECMXPHIP : VECMXP, sizeof(TestVecType)));
   for (const TestCase *test = TestCases; test->name; test++) {

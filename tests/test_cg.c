@@ -143,6 +143,28 @@ static PetscErrorCode NullSpaces(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* The right-hand side is mostly in the null space, and only the rest of it can be solved for. */
+static PetscErrorCode Inconsistent(void)
+{
+  System    system;
+  Outcome   o;
+  PetscReal distance;
+
+  PetscFunctionBeginUser;
+  PetscCall(Create(PCNONE, KSP_NORM_PRECONDITIONED, MXP_PRECISION_SINGLE, &system));
+  FOR_BOTH(&system, side)
+  {
+    PetscCall(MakeSingular(side, PETSC_FALSE));
+    PetscCall(VecShift(side->b, 30));
+    PetscCall(KSPSetTolerances(side->ksp, 1e-5, PETSC_CURRENT, PETSC_CURRENT, PETSC_CURRENT));
+  }
+  PetscCall(SystemSolve(&system, &o));
+  PetscCall(Distance(system.ours.x, system.stock.x, &distance));
+  Expect(o.reason > 0 && o.iterations <= 1.5 * o.stockIterations && distance <= 1e-3, "%d iterations, and stock %d", (int)o.iterations, (int)o.stockIterations);
+  PetscCall(SystemDestroy(&system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* A fixed number of steps gives stock's iterate, residual and objective. */
 static PetscErrorCode FixedSteps(void)
 {
@@ -310,4 +332,4 @@ static PetscErrorCode Reasons(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(NormsAndGuesses), CASE(Problems), CASE(Auto), CASE(NullSpaces), CASE(FixedSteps), CASE(SameBits), CASE(HostVectors), CASE(EmptyRank), CASE(Reasons), {NULL}};
+const TestCase TestCases[] = {CASE(NormsAndGuesses), CASE(Problems), CASE(Auto), CASE(NullSpaces), CASE(Inconsistent), CASE(FixedSteps), CASE(SameBits), CASE(HostVectors), CASE(EmptyRank), CASE(Reasons), {NULL}};

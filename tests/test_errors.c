@@ -61,6 +61,25 @@ static PetscErrorCode ValuesBeforeType(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode WrongSize(void)
+{
+  System  system;
+  Outcome o;
+  Vec     b, x;
+
+  PetscFunctionBeginUser;
+  PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
+  PetscCall(SystemSetSolver(&system, KSPCG, PCNONE, KSP_NORM_DEFAULT, 1e-8, MXP_PRECISION_SINGLE));
+  PetscCall(SystemSolve(&system, &o));
+  PetscCall(VecCreateFromOptions(PETSC_COMM_WORLD, NULL, 1, 7, 7, &b));
+  PetscCall(VecDuplicate(b, &x));
+  ExpectError(KSPSolve(system.ours.ksp, b, x), "Incompatible vector");
+  PetscCall(VecDestroy(&b));
+  PetscCall(VecDestroy(&x));
+  PetscCall(SystemDestroy(&system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode CreateSingle(PetscInt length, Vec *v)
 {
   PetscFunctionBeginUser;
@@ -139,4 +158,4 @@ static PetscErrorCode StockGPUArray(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(BadOptions), CASE(MissingGPU), CASE(ValuesBeforeType), CASE(OutOfMemory), CASE(StockGPUArray), {NULL}};
+const TestCase TestCases[] = {CASE(BadOptions), CASE(MissingGPU), CASE(ValuesBeforeType), CASE(WrongSize), CASE(OutOfMemory), CASE(StockGPUArray), {NULL}};

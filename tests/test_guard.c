@@ -168,4 +168,85 @@ static PetscErrorCode UsersTest(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(WidensAndRemembers), CASE(RangeOnOneRank), CASE(NotExact), CASE(Unattainable), CASE(DriftInDouble), CASE(UsersTest), {NULL}};
+/* On this small matrix single takes more iterations than fp64, which a limit just above stock's count does not allow. */
+static PetscErrorCode TightLimit(void)
+{
+  System  system;
+  Outcome o;
+
+  PetscFunctionBeginUser;
+  for (int guess = 0; guess < 2; guess++) {
+    PetscCall(SystemCreateProblem("plane5", 2e-5, &system));
+    PetscCall(SystemSetSolver(&system, KSPCG, PCNONE, KSP_NORM_UNPRECONDITIONED, 1e-10, MXP_PRECISION_SINGLE));
+    PetscCall(SystemSolve(&system, &o));
+    Expect(o.iterations > o.stockIterations + 3, "single takes %d iterations, and stock %d", (int)o.iterations, (int)o.stockIterations);
+    FOR_BOTH(&system, side)
+    {
+      PetscCall(VecSet(side->x, 1e-3));
+      PetscCall(KSPSetInitialGuessNonzero(side->ksp, (PetscBool)guess));
+      PetscCall(KSPSetTolerances(side->ksp, PETSC_CURRENT, PETSC_CURRENT, PETSC_CURRENT, o.stockIterations + 3));
+    }
+    PetscCall(SystemSolve(&system, &o));
+    Expect(o.stockReason > 0 && o.reason > 0 && o.residual <= 1e-10 && o.info.escalations == 1, "%s with residual %g", KSPConvergedReasons[o.reason], o.residual);
+    PetscCall(SystemDestroy(&system));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A penalty row must not hide the others, however large it is. */
+static PetscErrorCode Penalties(void)
+{
+  System  system;
+  Outcome o;
+
+  PetscFunctionBeginUser;
+  for (int power = 30; power <= 180; power += 50) {
+    PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
+    FOR_BOTH(&system, side)
+    {
+      PetscCall(MatSetValue(side->A, 0, 0, pow(10, power), INSERT_VALUES));
+      PetscCall(VecSetValue(side->b, 0, pow(10, power), INSERT_VALUES));
+      PetscCall(MatAssemblyBegin(side->A, MAT_FINAL_ASSEMBLY));
+      PetscCall(MatAssemblyEnd(side->A, MAT_FINAL_ASSEMBLY));
+      PetscCall(VecAssemblyBegin(side->b));
+      PetscCall(VecAssemblyEnd(side->b));
+    }
+    PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_PRECONDITIONED, 1e-9, MXP_PRECISION_SINGLE));
+    PetscCall(SystemSolve(&system, &o));
+    Expect(o.reason == o.stockReason && o.residual <= 1e-9, "with a penalty of 1e%d, %s with residual %g", power, KSPConvergedReasons[o.reason], o.residual);
+    PetscCall(SystemDestroy(&system));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A program may write to its own array of values without telling PETSc. */
+static PetscErrorCode UsersArrays(void)
+{
+  PetscInt    start[] = {0, 2, 4}, columns[] = {0, 1, 0, 1}, none[] = {0, 0, 0};
+  PetscScalar values[] = {2.1, -1, -1, 2.1};
+  Mat         A;
+  Vec         x, b;
+  KSP         ksp;
+  PetscReal   largest;
+
+  PetscFunctionBeginUser;
+  if (TestRanks == 1) PetscCall(MatCreateSeqAIJWithArrays(PETSC_COMM_WORLD, 2, 2, start, columns, values, &A));
+  else PetscCall(MatCreateMPIAIJWithSplitArrays(PETSC_COMM_WORLD, 2, 2, PETSC_DETERMINE, PETSC_DETERMINE, start, columns, values, none, none, values, &A));
+  PetscCall(MatSetFromOptions(A));
+  PetscCall(MatCreateVecs(A, &x, &b));
+  PetscCall(VecSet(b, 1));
+  PetscCall(TestCreateSolver(A, KSPCG, PCNONE, KSP_NORM_DEFAULT, 1e-12, &ksp));
+  for (int i = 0; i < 2; i++) {
+    values[0] = values[3] = 2.1 + i;
+    PetscCall(KSPSolve(ksp, b, x));
+    PetscCall(VecMax(x, NULL, &largest));
+    Expect(fabs(largest * (1.1 + i) - 1) <= 1e-11, "solve %d gives %g", i, largest);
+  }
+  PetscCall(KSPDestroy(&ksp));
+  PetscCall(VecDestroy(&x));
+  PetscCall(VecDestroy(&b));
+  PetscCall(MatDestroy(&A));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const TestCase TestCases[] = {CASE(TightLimit), CASE(Penalties), CASE(UsersArrays), CASE(WidensAndRemembers), CASE(RangeOnOneRank), CASE(NotExact), CASE(Unattainable), CASE(DriftInDouble), CASE(UsersTest), {NULL}};

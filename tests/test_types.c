@@ -123,6 +123,61 @@ static PetscErrorCode WithoutPreallocation(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Setting a matrix from options again keeps its options and its preallocation. One that is not AIJ keeps its type. */
+static PetscErrorCode OptionsAgain(void)
+{
+  const PetscScalar block[] = {1, 2, 3, 4};
+  const PetscInt    rows[]  = {2 * TestRank, 2 * TestRank + 1};
+  PetscScalar       value;
+  PetscBool         shell;
+  Mat               A;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatCreateFromOptions(PETSC_COMM_WORLD, NULL, 1, 2, 2, PETSC_DETERMINE, PETSC_DETERMINE, &A));
+  PetscCall(MatXAIJSetPreallocation(A, 1, (PetscInt[]){2, 2}, (PetscInt[]){0, 0}, NULL, NULL));
+  PetscCall(MatSetOption(A, MAT_ROW_ORIENTED, PETSC_FALSE));
+  PetscCall(MatSetFromOptions(A));
+  PetscCall(MatSetValues(A, 2, rows, 2, rows, block, INSERT_VALUES));
+  PetscCall(MatSetFromOptions(A));
+  PetscCall(MatAssemblyBegin(A, MAT_FINAL_ASSEMBLY));
+  PetscCall(MatAssemblyEnd(A, MAT_FINAL_ASSEMBLY));
+  PetscCall(MatGetValue(A, rows[0], rows[1], &value));
+  Expect(value == 3, "the values are by columns");
+  PetscCall(MatDestroy(&A));
+
+  PetscCall(MatCreateAIJ(PETSC_COMM_WORLD, 9, 9, PETSC_DETERMINE, PETSC_DETERMINE, 1, NULL, 0, NULL, &A));
+  PetscCall(MatSetFromOptions(A));
+  PetscCall(FillAndExpectOurs(&A, "MatCreateAIJ() and then options"));
+  PetscCall(MatCreate(PETSC_COMM_WORLD, &A));
+  PetscCall(MatSetSizes(A, 9, 9, PETSC_DETERMINE, PETSC_DETERMINE));
+  PetscCall(MatSetUp(A));
+  PetscCall(MatSetFromOptions(A));
+  PetscCall(FillAndExpectOurs(&A, "MatSetUp() and then options"));
+
+  PetscCall(MatCreateShell(PETSC_COMM_WORLD, 2, 2, PETSC_DETERMINE, PETSC_DETERMINE, NULL, &A));
+  PetscCall(MatSetFromOptions(A));
+  PetscCall(PetscObjectTypeCompare((PetscObject)A, MATSHELL, &shell));
+  Expect(shell, "a shell stays one");
+  PetscCall(MatDestroy(&A));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* PETSc's own code tests the name of a matrix's vector type. */
+static PetscErrorCode VecTypeName(void)
+{
+  Mat     A, dense;
+  VecType type;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestProblem("plane5", 1e-5, NULL, &A));
+  PetscCall(MatGetVecType(A, &type));
+  Expect(!strstr(type, "mxp"), "the name is %s", type);
+  PetscCall(MatCreateDenseFromVecType(PETSC_COMM_WORLD, type, 2, 2, PETSC_DETERMINE, PETSC_DETERMINE, PETSC_DECIDE, NULL, &dense));
+  PetscCall(MatDestroy(&dense));
+  PetscCall(MatDestroy(&A));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode ExpectDMTypes(DM dm, const char how[])
 {
   Mat     A;
@@ -257,4 +312,4 @@ static PetscErrorCode NaturalOrder(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(SetTypeAndConvert), CASE(WithoutPreallocation), CASE(OnDMs), CASE(Views), CASE(NaturalOrder), {NULL}};
+const TestCase TestCases[] = {CASE(SetTypeAndConvert), CASE(WithoutPreallocation), CASE(OptionsAgain), CASE(VecTypeName), CASE(OnDMs), CASE(Views), CASE(NaturalOrder), {NULL}};

@@ -1,6 +1,7 @@
 /* The table of everything that a backend does. Nothing here or below includes a PETSc header. */
 #pragma once
 
+#include "kernels/arrange.h"
 #include "kernels/band.h"
 #include "kernels/cg.h"
 #include "kernels/indices.h"
@@ -9,7 +10,7 @@
 #include "kernels/vector.h"
 
 /* Kernels that call MxpNameItem() once for each of count items */
-#define MXP_ITEM_KERNELS(X) X(FindDiagonals) X(FindRuns) X(PackIndices) X(PackValues) X(Gather)
+#define MXP_ITEM_KERNELS(X) X(FindDiagonals) X(Arrange) X(FindRuns) X(PackIndices) X(PackValues) X(Gather)
 
 /* Kernels that stream through vectors: name, number of sums, whether a maximum follows them */
 #define MXP_STREAM_KERNELS(X) X(Combine, 0, 0) X(Pointwise, 0, 0) X(Measure, 3, 1) X(CGDirection, 0, 0) X(CGUpdate, 3, 0) X(CGComponent, 1, 0) X(CGAdvance, 0, 0) X(CGReplace, 2, 0)

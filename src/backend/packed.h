@@ -124,7 +124,7 @@ MXP_INLINE int MxpRunOf(int k, int block)
 /* The first column of a run, in either indexed form. indices points to those of the slice, and at is run * height + lane. */
 MXP_INLINE int32_t MxpRunColumn(const uint16_t *indices, MxpForm form, const MxpWindows *w, int at)
 {
-  if (form == MXP_FORM_COLUMNS) return MXP_READ((const int32_t *)indices + at);
+  if (form == MXP_FORM_COLUMNS) return MXP_READ_ONCE((const int32_t *)indices + at);
 
   const int32_t code = MXP_READ(indices + at), second = code & 1 << MXP_WINDOW_BITS;
   if (!MXP_GPU) return w->base[code >> MXP_WINDOW_BITS] + code;
@@ -168,6 +168,11 @@ MXP_INLINE int64_t MxpIndex(const MxpPattern *p, const void *indices, int64_t i)
   return p->indexBytes == 4 ? ((const int32_t *)indices)[i] : ((const int64_t *)indices)[i];
 }
 
+MXP_INLINE int64_t MxpPatternLength(const MxpPattern *p, int32_t row)
+{
+  return MxpIndex(p, p->start, row + 1) - MxpIndex(p, p->start, row);
+}
+
 /* The CSR entries that one lane of a slice holds */
 typedef struct {
   int64_t start;
@@ -194,7 +199,7 @@ MXP_INLINE MxpSpan MxpSpanOf(const MxpPacked *m, const MxpPattern *p, int32_t sl
   if (row >= m->rows) return span;
   span.row   = row;
   span.start = MxpIndex(p, p->start, row);
-  if (!(s.flags & MXP_SLICE_LONG) || m->firstSegment[row] == m->firstSegment[row + 1]) span.count = (int)(MxpIndex(p, p->start, row + 1) - span.start);
+  if (!(s.flags & MXP_SLICE_LONG) || m->firstSegment[row] == m->firstSegment[row + 1]) span.count = (int)MxpPatternLength(p, row);
   return span;
 }
 

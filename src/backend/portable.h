@@ -43,6 +43,11 @@ MXP_INLINE void MxpPrefetch(const void *data)
 /* A loop of constant length, whose index must not reach a register array as a variable */
 #define MXP_FOR(i, count) MXP_UNROLL for (int i = 0; i < (count); i++)
 
+#define MXP_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MXP_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+#define MxpDivideUp(n, by) (((int64_t)(n) + (by)-1) / (by))
+
 /* The larger of two magnitudes, or NaN if either is */
 MXP_INLINE double MxpLarger(double a, double b)
 {

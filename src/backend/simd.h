@@ -91,6 +91,10 @@ MXP_INLINE MxpPack MxpReadPack(const void *data, MXPPrecision precision, int64_t
   const __m128i bits = _mm_loadl_epi64((const __m128i *)((const uint16_t *)data + i));
   x = _mm256_cvtps_pd(precision == MXP_PRECISION_HALF ? _mm_cvtph_ps(bits) : _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), bits)));
 #else
+  #if MXP_GPU
+  /* Conversions to double are slow on a GPU. Halves are finite, and so can be moved into place and scaled. */
+  if (precision == MXP_PRECISION_HALF) return MxpBitsDouble((uint64_t)((uint32_t)MXP_READ((const int16_t *)data + i) << 10 & 0x81ffffff) << 32) * 0x1p1008;
+  #endif
   MXP_FOR(j, MXP_PACK) MXP_AT(x, j) = MxpRead(data, precision, i + j);
 #endif
   return x;

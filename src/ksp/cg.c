@@ -16,7 +16,11 @@
 #define PROGRESS    0.5   /* of the true residual, from its best so far */
 #define NO_PROGRESS 25e-4 /* of the recurrence in fp64, with no progress of the true residual: it is at what fp64 can attain */
 
+#define NULL_SHARE  1e6   /* of the null space in z before it is taken out: rounding that part would swamp the rest */
+#define Z_RANGE     1e-120 /* of z to r, in their units: less, and zz could underflow */
+
 #define LONGEST_LEG 500 /* steps between looks at the true residual */
+#define LONG_SOLVE  1000 /* iterations: a limit this high is not meant to cut a solve short */
 #define IDLE_LEGS   6   /* legs without progress that make a stall */
 
 typedef struct {
@@ -27,8 +31,8 @@ typedef struct {
   MxpCGRecord before, last; /* of the two latest steps */
   PetscBool   isTrue;       /* last is of a recomputed residual */
   int         next, queued; /* in cg->record + 2 */
-  PetscInt    leg;          /* steps since the residual was recomputed */
-  PetscBool   lastLeg;      /* it need not be again before the end */
+  PetscInt    legEnd;       /* the iteration by which the residual is next recomputed */
+  PetscBool   lastLeg;      /* a fall of the residual is no reason to */
 
   /* Measures of true residuals */
   double   first, best, trueMeasure;
@@ -71,20 +75,18 @@ static void SetLimits(Solve *s)
   if (IsNarrow(s)) limits->upper = fmin(limits->upper, GROWTH * s->trueMeasure);
 }
 
-static PetscErrorCode Adopt(Solve *s, const MxpCGTruth *truth, PetscBool restart)
+static void Adopt(Solve *s, const MxpCGTruth *truth, PetscBool restart)
 {
   const double curvature = s->last.curvature;
 
-  PetscFunctionBegin;
   s->last           = truth->record;
   s->last.curvature = curvature;
   s->last.slope     = restart ? 0 : truth->slope;
   if (restart) s->before.rz = 0;
   s->isTrue      = PETSC_TRUE;
   s->trueMeasure = Measure(s, &s->last);
-  s->leg = s->next = s->queued = 0;
-  if (IsNarrow(s)) PetscCall(MxpCGCopy(s->cg, &s->cg->x, &s->cg->saved));
-  PetscFunctionReturn(PETSC_SUCCESS);
+  s->legEnd      = s->ksp->its + PetscMax(LONGEST_LEG, s->lastLeg ? s->ksp->its : 0);
+  s->next = s->queued = 0;
 }
 
 static void TrackProgress(Solve *s, double recurrence, double truth, double gap)
@@ -98,22 +100,16 @@ static void TrackProgress(Solve *s, double recurrence, double truth, double gap)
   }
 }
 
-/* Narrow vectors can cost iterations, and must not use up those that fp64 would have needed. */
-static PetscBool IsHalfway(const Solve *s)
-{
-  return (PetscBool)(s->ksp->its == s->ksp->max_it / 2 && s->ksp->its >= LONGEST_LEG);
-}
-
 /* What a recomputed residual says against the precision, or NULL */
-static const char *FindTrouble(const Solve *s, double truth, double gap)
+static const char *FindTrouble(const Solve *s, const MxpCGRecord *truth, double gap)
 {
-  const double tolerance = s->cg->limits.lower;
+  double null = 0;
 
-  if (truth <= tolerance) return NULL;
+  if (Measure(s, truth) <= s->cg->limits.lower) return NULL;
   if (!s->lastLeg && !(gap <= LARGE_GAP)) return "the true residual stopped following the iteration in a narrower precision";
   if (s->idleLegs >= IDLE_LEGS) return "the iteration stalled in a narrower precision";
-  if (IsHalfway(s) && s->best > sqrt(s->first * tolerance)) return "a narrower precision was too slow for the limit on iterations";
-  return NULL;
+  for (int j = 0; j < s->cg->residual.nullVectors; j++) null += PetscSqr(truth->component[j]);
+  return null > NULL_SHARE * truth->zz ? "the residual lies mostly in the null space" : NULL;
 }
 
 /* Recomputes the residual. With trouble, or if the result shows some, the solve starts afresh in a wider precision. */
@@ -134,20 +130,20 @@ static PetscErrorCode Replace(Solve *s, const char *trouble)
   TrackProgress(s, recurrence, measure, gap);
   s->drift = fmax(s->drift, gap * measure / s->trueMeasure);
   if (IsNarrow(s) && !(measure < cg->limits.upper)) {
-    PetscCall(MxpCGCopy(cg, &cg->saved, &cg->x));
-    PetscCall(MxpCGRecompute(cg));
+    PetscCall(MxpCGRewind(cg));
+    s->best = s->first;
     trouble = "the residual grew in a narrower precision";
   }
-  if (IsNarrow(s) && !trouble) trouble = FindTrouble(s, measure, gap);
+  if (IsNarrow(s) && !trouble) trouble = FindTrouble(s, &truth.record, gap);
   if (trouble) {
-    PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, trouble));
+    PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, PETSC_FALSE, trouble));
     PetscCall(MxpCGSetPrecision(cg));
     PetscCall(MxpCGReplace(cg, &truth));
     s->drift = s->idleLegs = 0;
   }
   /* Near the end the true residual is mostly fp64's own noise, and replacing with it would only slow the iteration. */
-  s->lastLeg = (PetscBool)(IsNarrow(s) && !trouble && s->drift * measure < HARMLESS * cg->limits.lower);
-  PetscCall(Adopt(s, &truth, (PetscBool)(trouble || !(gap <= LARGE_GAP))));
+  s->lastLeg = (PetscBool)(IsNarrow(s) && !trouble && !cg->residual.nullVectors && s->drift * measure < HARMLESS * cg->limits.lower);
+  Adopt(s, &truth, (PetscBool)(trouble || !(gap <= LARGE_GAP)));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -215,8 +211,7 @@ static PetscErrorCode Queue(Solve *s)
 
   PetscFunctionBegin;
   steps = PetscMin(steps, ksp->max_it - ksp->its);
-  if (IsNarrow(s) && !s->lastLeg) steps = PetscMin(steps, LONGEST_LEG - s->leg);
-  if (IsNarrow(s) && ksp->its < ksp->max_it / 2) steps = PetscMin(steps, ksp->max_it / 2 - ksp->its);
+  if (IsNarrow(s)) steps = PetscMin(steps, s->legEnd - ksp->its);
   s->cg->record[0] = s->before;
   s->cg->record[1] = s->last;
   s->next          = 0;
@@ -246,11 +241,9 @@ static PetscErrorCode Step(Solve *s)
   s->before = s->last;
   s->last   = *record;
   s->isTrue = PETSC_FALSE;
-  s->leg++;
   ksp->its++;
   if (IsNarrow(s)) s->cg->mxp->info.narrowIterations++;
-  const PetscBool due = (PetscBool)(IsNarrow(s) && ((s->leg == LONGEST_LEG && !s->lastLeg) || IsHalfway(s)));
-  if (due || ((IsNarrow(s) || s->claim) && !MxpCGMayGoOn(record, s->cg->limits))) PetscCall(Replace(s, NULL));
+  if ((IsNarrow(s) && ksp->its == s->legEnd) || ((IsNarrow(s) || s->claim) && !MxpCGMayGoOn(record, s->cg->limits))) PetscCall(Replace(s, NULL));
 
   PetscCall(Test(s, PETSC_TRUE));
   if (ksp->reason > 0 && ksp->reason != KSP_CONVERGED_ITS && !s->isTrue) PetscCall(Verify(s));
@@ -268,27 +261,62 @@ static PetscBool IsWatched(KSP ksp)
   return (PetscBool)(ksp->converged != KSPConvergedDefault && ksp->converged != KSPConvergedSkip);
 }
 
-static PetscErrorCode Iterate(KSP ksp, MxpCG *cg)
+/*
+  Narrow vectors can cost iterations, so fp64 might have met the tolerance within the limit. Not so if the limit is low and
+  the residual has not fallen a third of the way: then the user is cutting the solve short.
+*/
+static PetscBool MightHaveConverged(const Solve *s)
 {
-  Solve      s = {.ksp = ksp, .cg = cg, .watched = IsWatched(ksp)};
+  const KSP    ksp  = s->ksp;
+  const double goal = s->cg->limits.lower > 0 ? s->cg->limits.lower / s->first : PetscSqr(ksp->rtol);
+
+  if (ksp->reason != KSP_DIVERGED_ITS || !s->cg->mxp->info.narrowIterations || ksp->normtype == KSP_NORM_NONE) return PETSC_FALSE;
+  return (PetscBool)(ksp->max_it >= LONG_SOLVE || fmin(s->best, Measure(s, &s->last)) <= cbrt(goal) * s->first);
+}
+
+/* From the first guess, whose residual is in truth */
+static PetscErrorCode Iterate(Solve *s)
+{
   MxpCGTruth truth;
+
+  PetscFunctionBegin;
+  PetscCall(MxpCGReplace(s->cg, &truth));
+  if (!(truth.record.zz >= Z_RANGE * truth.record.rr)) {
+    s->cg->mxp->info.fused = PETSC_FALSE;
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  s->ksp->its = 0;
+  Adopt(s, &truth, PETSC_TRUE);
+  s->first = s->best = s->trueMeasure;
+  PetscCall(Test(s, PETSC_TRUE));
+  while (!s->ksp->reason) PetscCall(Step(s));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Run(KSP ksp, MxpCG *cg)
+{
+  const PetscCount history = ksp->res_hist_len;
+  Solve            start   = {.ksp = ksp, .cg = cg, .watched = IsWatched(ksp)};
 
   PetscFunctionBegin;
   PetscCall(MxpCGBegin(cg, ksp, &cg->mxp->info.fused));
   if (!cg->mxp->info.fused) PetscFunctionReturn(PETSC_SUCCESS);
-  if (cg->parallel) PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, &s.watched, 1, MPI_C_BOOL, MPI_LOR, cg->comm));
+  if (cg->parallel) PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, &start.watched, 1, MPI_C_BOOL, MPI_LOR, cg->comm));
   cg->limits.norm = ksp->normtype == KSP_NORM_PRECONDITIONED ? MXP_CG_PRECONDITIONED : ksp->normtype == KSP_NORM_UNPRECONDITIONED ? MXP_CG_UNPRECONDITIONED : MXP_CG_NATURAL;
-  s.unit          = cg->rUnit * (cg->limits.norm == MXP_CG_PRECONDITIONED ? cg->dUnit : cg->limits.norm == MXP_CG_NATURAL ? sqrt(cg->dUnit) : 1);
-  PetscCall(MxpCGReplace(cg, &truth));
-  PetscCall(Adopt(&s, &truth, PETSC_TRUE));
-  s.first = s.best = s.trueMeasure;
-  ksp->its         = 0;
-  PetscCall(Test(&s, PETSC_TRUE));
-  while (!ksp->reason) PetscCall(Step(&s));
+  start.unit      = cg->rUnit * (cg->limits.norm == MXP_CG_PRECONDITIONED ? cg->dUnit : cg->limits.norm == MXP_CG_NATURAL ? sqrt(cg->dUnit) : 1);
+
+  Solve s = start;
+  PetscCall(Iterate(&s));
+  if (!MightHaveConverged(&s)) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, PETSC_TRUE, "the iterations ran out in a narrower precision, and the solve was repeated"));
+  PetscCall(MxpCGSetPrecision(cg));
+  PetscCall(MxpCGRewind(cg));
+  ksp->res_hist_len = history;
+  PetscCall(Iterate(&start));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Sets info.fused unless the data are not finite, in which case x is as it was. */
+/* Sets info.fused unless the data are not finite or span too wide a range, in which case x is as it was. */
 PetscErrorCode MxpCGSolve(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
 {
   PetscFunctionBegin;
@@ -298,7 +326,7 @@ PetscErrorCode MxpCGSolve(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   mxp->cg->A   = A;
   mxp->cg->mat = mat;
 
-  const PetscErrorCode code = Iterate(ksp, mxp->cg);
+  const PetscErrorCode code = Run(ksp, mxp->cg);
   PetscCall(MxpCGEnd(mxp->cg));
   PetscCall(code);
   PetscFunctionReturn(PETSC_SUCCESS);

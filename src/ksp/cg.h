@@ -14,7 +14,8 @@ struct _n_MxpCG {
   MxpBuffer r, d, p[MXP_CG_RING], records;
 
   /* Held during a solve */
-  MxpOperand b, x, truth, diagonal, saved, null[MXP_CG_NULL_VECTORS];
+  MxpOperand b, x, truth, diagonal, null[MXP_CG_NULL_VECTORS];
+  MxpOperand guess; /* a copy of it, unless it is zero or the solve starts in double */
 
   MPI_Comm      comm;
   PetscBool     parallel;
@@ -46,4 +47,4 @@ PETSC_INTERN PetscErrorCode MxpCGSetPrecision(MxpCG *);
 PETSC_INTERN PetscErrorCode MxpCGRunSteps(MxpCG *, int);
 PETSC_INTERN PetscErrorCode MxpCGRecompute(MxpCG *);
 PETSC_INTERN PetscErrorCode MxpCGReplace(MxpCG *, MxpCGTruth *);
-PETSC_INTERN PetscErrorCode MxpCGCopy(MxpCG *, const MxpOperand *, const MxpOperand *);
+PETSC_INTERN PetscErrorCode MxpCGRewind(MxpCG *);

@@ -77,11 +77,11 @@ PetscErrorCode MxpCGHook(KSP ksp, KSP_MXP *mxp)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscBool CanProject(MatNullSpace space)
+static PetscBool CanProject(MatNullSpace space, PetscInt length)
 {
   if (space->remove || space->n + space->has_cnst > MXP_CG_NULL_VECTORS) return PETSC_FALSE;
   for (PetscInt j = 0; j < space->n; j++) {
-    if (VecMXPNarrowDevice(space->vecs[j])) return PETSC_FALSE;
+    if (VecMXPNarrowDevice(space->vecs[j]) || space->vecs[j]->map->n != length) return PETSC_FALSE;
   }
   return PETSC_TRUE;
 }
@@ -89,7 +89,8 @@ static PetscBool CanProject(MatNullSpace space)
 /* Why stock CG must run, or NULL */
 PetscErrorCode MxpCGFindObstacle(KSP ksp, KSP_MXP *mxp, Mat A, const char **obstacle)
 {
-  PetscBool diagonal;
+  const PetscInt n = A->rmap->n;
+  PetscBool      diagonal;
 
   PetscFunctionBegin;
   PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp->pc, &diagonal, PCJACOBI, PCNONE, ""));
@@ -97,8 +98,8 @@ PetscErrorCode MxpCGFindObstacle(KSP ksp, KSP_MXP *mxp, Mat A, const char **obst
   else if (ksp->transpose_solve) *obstacle = "the solve is transposed";
   else if (ksp->calc_sings) *obstacle = "eigenvalues are being estimated";
   else if (mxp->cgRadius != 0 || mxp->cgTarget < 0 || ksp->converged_neg_curve) *obstacle = "CG is serving an optimizer";
-  else if (A->nullsp && !CanProject(A->nullsp)) *obstacle = "the null space has a function of its own, or narrow or too many vectors";
-  else if (!A->assembled || A->rmap->N != A->cmap->N) *obstacle = "the matrix is not assembled or not square";
+  else if (A->nullsp && !CanProject(A->nullsp, n)) *obstacle = "the null space has a function of its own, or narrow or too many vectors";
+  else if (!A->assembled || A->cmap->n != n || ksp->vec_rhs->map->n != n || ksp->vec_sol->map->n != n || ksp->work[0]->map->n != n) *obstacle = "the matrix is not assembled, or sizes do not match"; /* stock raises the error */
   else *obstacle = NULL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

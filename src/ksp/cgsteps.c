@@ -4,7 +4,7 @@
 /* Gives back whichever vectors are held, so it serves after an error too. */
 PetscErrorCode MxpCGEnd(MxpCG *cg)
 {
-  MxpOperand *held[] = {&cg->b, &cg->x, &cg->truth, &cg->diagonal, &cg->saved};
+  MxpOperand *held[] = {&cg->b, &cg->x, &cg->truth, &cg->diagonal, &cg->guess};
 
   PetscFunctionBegin;
   for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(held); i++) PetscCall(MxpOperandRestore(held[i]));
@@ -62,11 +62,6 @@ PetscErrorCode MxpCGSetPrecision(MxpCG *cg)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode MxpCGCopy(MxpCG *cg, const MxpOperand *from, const MxpOperand *to)
-{
-  return MxpScaleCopy(cg->device, cg->length, 1, from->array, to->array);
-}
-
 /* truth = b - A x, in fp64 */
 PetscErrorCode MxpCGRecompute(MxpCG *cg)
 {
@@ -75,6 +70,25 @@ PetscErrorCode MxpCGRecompute(MxpCG *cg)
   PetscCall(MxpOperatorApply(&cg->mat->op, &(MxpProduct){cg->x.array, cg->truth.array, cg->b.array, -1, PETSC_TRUE, NULL, NULL}));
   PetscCall(MxpOperatorLog(&cg->mat->op, 1, PETSC_TRUE));
   PetscCall(PetscLogEventEnd(MXP_CGResidual, cg->A, 0, 0, 0));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode StartFromZero(MxpCG *cg)
+{
+  PetscFunctionBegin;
+  MxpLaunch(cg->device, Combine, &(MxpCombineArgs){.stream = {cg->length}, .out = cg->x.array});
+  PetscCall(MxpScaleCopy(cg->device, cg->length, 1, cg->b.array, cg->truth.array));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Takes x back to the first guess, and leaves its residual in truth. */
+PetscErrorCode MxpCGRewind(MxpCG *cg)
+{
+  PetscFunctionBegin;
+  if (cg->guess.vec) {
+    PetscCall(MxpScaleCopy(cg->device, cg->length, 1, cg->guess.array, cg->x.array));
+    PetscCall(MxpCGRecompute(cg));
+  } else PetscCall(StartFromZero(cg));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -150,13 +164,11 @@ PetscErrorCode MxpCGBegin(MxpCG *cg, KSP ksp, PetscBool *finite)
   PetscCall(MxpReserve(cg->device, sizeof(cg->record), &cg->records));
   PetscCall(GetNullSpace(cg));
   PetscCall(MxpOperandGet(cg->device, ksp->work[0], MXP_SCRATCH, &cg->truth));
-  if (cg->precision != MXP_PRECISION_DOUBLE) PetscCall(MxpOperandGet(cg->device, ksp->work[2], MXP_SCRATCH, &cg->saved));
+  if (cg->precision != MXP_PRECISION_DOUBLE && !ksp->guess_zero) PetscCall(MxpOperandGet(cg->device, ksp->work[2], MXP_SCRATCH, &cg->guess));
   PetscCall(MxpOperandGet(cg->device, ksp->vec_rhs, MXP_READS, &cg->b));
   PetscCall(MxpOperandGet(cg->device, ksp->vec_sol, ksp->guess_zero ? MXP_WRITES : MXP_UPDATES, &cg->x));
-  if (ksp->guess_zero) {
-    MxpLaunch(cg->device, Combine, &(MxpCombineArgs){.stream = {cg->length}, .out = cg->x.array});
-    PetscCall(MxpCGCopy(cg, &cg->b, &cg->truth));
-  } else PetscCall(MxpCGRecompute(cg));
+  if (cg->guess.vec) PetscCall(MxpScaleCopy(cg->device, cg->length, 1, cg->x.array, cg->guess.array));
+  PetscCall(ksp->guess_zero ? StartFromZero(cg) : MxpCGRecompute(cg));
   PetscCall(ChooseUnits(cg, ksp, finite));
   if (*finite) PetscCall(ScaleDiagonal(cg));
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -92,11 +92,11 @@ PetscErrorCode MxpGuardStart(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* One step up: from an operator in 16 bits to one in single, and from there to everything in double. */
-PetscErrorCode MxpGuardWiden(KSP_MXP *mxp, Mat A, Mat_MXP *mat, const char *reason)
+/* Fully, or one step up: from an operator in 16 bits to one in single, and from there to everything in double. */
+PetscErrorCode MxpGuardWiden(KSP_MXP *mxp, Mat A, Mat_MXP *mat, PetscBool fully, const char *reason)
 {
   PetscFunctionBegin;
-  mxp->floor       = mat->exact && MxpBytes(mxp->rounded) < sizeof(float) ? MXP_AT_LEAST_SINGLE : MXP_ALL_DOUBLE;
+  mxp->floor       = !fully && mat->exact && MxpBytes(mxp->rounded) < sizeof(float) ? MXP_AT_LEAST_SINGLE : MXP_ALL_DOUBLE;
   mxp->floorReason = reason;
   mxp->info.escalations++;
   PetscCall(RaiseToFloor(mxp, A, mat));

@@ -46,7 +46,7 @@ PETSC_INTERN MxpSolveCounts MxpSolves;
 
 /* The guard: which precisions a solve uses. They are in info.vectors and info.matrix, the same on all ranks. */
 PETSC_INTERN PetscErrorCode MxpGuardStart(KSP_MXP *, Mat, Mat_MXP *);
-PETSC_INTERN PetscErrorCode MxpGuardWiden(KSP_MXP *, Mat, Mat_MXP *, const char *);
+PETSC_INTERN PetscErrorCode MxpGuardWiden(KSP_MXP *, Mat, Mat_MXP *, PetscBool, const char *);
 
 PETSC_INTERN PetscErrorCode MxpCGHook(KSP, KSP_MXP *);
 PETSC_INTERN PetscErrorCode MxpCGFindObstacle(KSP, KSP_MXP *, Mat, const char **);

@@ -93,12 +93,13 @@ static PetscErrorCode Solve(KSP ksp)
   mxp->info     = (KSPMXPInfo){0};
   MxpSolves.all++;
   MxpSolves.involved += mxp->involved;
+  if (mat && !ksp->nestlevel) PetscCall(MxpOperatorCheckUserArrays(&mat->op, A));
   if (!mat) obstacle = "the matrix is not of the plugin's types";
   else if (mxp->isCG) PetscCall(MxpCGFindObstacle(ksp, mxp, A, &obstacle));
   if (!obstacle) {
     PetscCall(MxpCGSolve(ksp, mxp, A, mat));
     if (mxp->info.fused) PetscFunctionReturn(PETSC_SUCCESS);
-    obstacle = "the data are not finite, or the preconditioner failed";
+    obstacle = "the data are not finite or span too wide a range, or the preconditioner failed";
   }
   mxp->info = (KSPMXPInfo){.vectors = MXP_PRECISION_DOUBLE, .matrix = MXP_PRECISION_DOUBLE, .why = obstacle};
   PetscCall(mxp->stock.solve(ksp));

@@ -44,7 +44,6 @@ typedef struct {
   int64_t    *room;
   int32_t    *offsets;
   MxpSlice   *slices;
-  uint8_t    *order;
   int32_t    *segments; /* by row: its number of them, and then their running total */
   MxpSegment *segment;
 } MxpLayoutWork;
@@ -74,9 +73,7 @@ PETSC_INTERN PetscErrorCode MxpBlockDestroy(MxpBlock *);
 PETSC_INTERN MxpSource      MxpBlockSource(const MxpBlock *, PetscBool);
 PETSC_INTERN size_t         MxpBlockBytesRead(const MxpBlock *, PetscBool);
 
-/* Steps of MxpBlockLayOut() that run on the host */
-PETSC_INTERN PetscErrorCode MxpArrangeRows(MxpBlock *, const MxpCSR *);
-PETSC_INTERN PetscErrorCode MxpPlaceSlices(MxpBlock *, MxpSlice *, const int64_t *, int32_t *);
+PETSC_INTERN PetscErrorCode MxpLayOutSlices(MxpBlock *, const MxpCSR *, MxpPattern);
 PETSC_INTERN void           MxpBlockSetMirrored(MxpBlock *, PetscBool);
 
 /* Guesses from a sample, which only ever affect speed */
@@ -88,9 +85,4 @@ PETSC_INTERN PetscErrorCode MxpGuessValues(MxpDevice *, const MxpCSR *, double *
 static inline PetscInt MxpRowLength(const MxpCSR *csr, PetscInt row)
 {
   return csr->start[row + 1] - csr->start[row];
-}
-
-static inline int64_t MxpDivideUp(int64_t n, int64_t by)
-{
-  return (n + by - 1) / by;
 }

@@ -1,4 +1,4 @@
-/* Lays out a block from its pattern. Work on entries runs on the device; work on rows and slices runs here. */
+/* Lays out a block from its pattern: as a band if it is one, and otherwise in slices. */
 #include "block.h"
 
 PetscErrorCode MxpBlockRelease(MxpBlock *block, int first)
@@ -8,7 +8,6 @@ PetscErrorCode MxpBlockRelease(MxpBlock *block, int first)
   PetscCall(PetscFree(block->work.room));
   PetscCall(PetscFree(block->work.offsets));
   PetscCall(PetscFree(block->work.slices));
-  PetscCall(PetscFree(block->work.order));
   PetscCall(PetscFree(block->work.segments));
   PetscCall(PetscFree(block->work.segment));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -23,56 +22,6 @@ PetscErrorCode MxpBlockDestroy(MxpBlock *block)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Diagonals need no index, so they pay as long as they add no more than about a third in padding. */
-static void MakeRoom(const MxpPacked *m, const MxpCSR *csr, int64_t *room)
-{
-  room[0] = 0;
-  for (int32_t s = 0; s < m->slices; s++) {
-    const PetscInt first = s * m->height, end = first + m->height;
-    int64_t        width = 0;
-
-    if (end <= m->rows) width = PetscMin((int64_t)(csr->start[end] - csr->start[first]) * 4 / 3 / m->height + 1, MXP_MAX_DIAGONALS);
-    room[s + 1] = room[s] + width;
-  }
-}
-
-/* Leaves the slices, and the offsets of those that are diagonals, on the host. */
-static PetscErrorCode FindDiagonals(MxpBlock *block, MxpPattern pattern, const int64_t *room, MxpSlice *slices, int32_t *offsets)
-{
-  MxpDevice           *device = block->device;
-  MxpPacked           *m      = &block->packed;
-  MxpFindDiagonalsArgs args   = {.pattern = pattern};
-
-  PetscFunctionBegin;
-  PetscCall(MxpShare(device, room, ((size_t)m->slices + 1) * sizeof(*room), &block->buffer[MXP_ROOM], (const void **)&args.room));
-  PetscCall(MxpReserve(device, (size_t)room[m->slices] * sizeof(*offsets), &block->buffer[MXP_OFFSETS]));
-  PetscCall(MxpZero(&block->buffer[MXP_OFFSETS]));
-  PetscCall(MxpReserve(device, (size_t)m->slices * sizeof(*slices), &block->buffer[MXP_SLICE]));
-  m->slice     = block->buffer[MXP_SLICE].data;
-  args.matrix  = *m;
-  args.offsets = block->buffer[MXP_OFFSETS].data;
-  MxpLaunch(device, FindDiagonals, &args, m->slices);
-  PetscCall(MxpDownload(device, slices, m->slice, block->buffer[MXP_SLICE].bytes));
-  PetscCall(MxpDownload(device, offsets, args.offsets, block->buffer[MXP_OFFSETS].bytes));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode FindRuns(MxpBlock *block, MxpPattern pattern, MxpSlice *slices)
-{
-  MxpDevice   *device = block->device;
-  MxpPacked   *m      = &block->packed;
-  const size_t count  = (size_t)m->slices + m->segments;
-
-  PetscFunctionBegin;
-  PetscCall(MxpUploadNew(device, slices, count * sizeof(*slices), &block->buffer[MXP_SLICE]));
-  PetscCall(MxpReserve(device, count * sizeof(MxpWindows), &block->buffer[MXP_WINDOW_BASES]));
-  m->slice   = block->buffer[MXP_SLICE].data;
-  m->windows = block->buffer[MXP_WINDOW_BASES].data;
-  MxpLaunch(device, FindRuns, &(MxpFindRunsArgs){*m, pattern, NULL}, (int64_t)count);
-  PetscCall(MxpDownload(device, slices, m->slice, count * sizeof(*slices)));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 static PetscErrorCode PackIndices(MxpBlock *block, MxpPattern pattern, MxpFindings *findings)
 {
   const MxpPacked *m      = &block->packed;
@@ -82,26 +31,6 @@ static PetscErrorCode PackIndices(MxpBlock *block, MxpPattern pattern, MxpFindin
   PetscCall(MxpZero(buffer));
   MxpLaunch(block->device, PackIndices, &(MxpPackIndicesArgs){*m, pattern, buffer->data}, ((int64_t)m->slices + m->segments) * m->height);
   PetscCall(MxpDownload(block->device, findings, buffer->data, sizeof(*findings)));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode LayOutSlices(MxpBlock *block, const MxpCSR *csr, MxpPattern pattern)
-{
-  const MxpPacked *m    = &block->packed;
-  MxpLayoutWork   *work = &block->work;
-  MxpFindings      findings;
-
-  PetscFunctionBegin;
-  PetscCall(PetscMalloc1(m->slices + 1, &work->room));
-  MakeRoom(m, csr, work->room);
-  PetscCall(PetscMalloc1(m->slices, &work->slices));
-  PetscCall(PetscMalloc1(work->room[m->slices], &work->offsets));
-  PetscCall(FindDiagonals(block, pattern, work->room, work->slices, work->offsets));
-  PetscCall(MxpArrangeRows(block, csr));
-  PetscCall(FindRuns(block, pattern, work->slices));
-  PetscCall(MxpPlaceSlices(block, work->slices, work->room, work->offsets));
-  PetscCall(MxpUpload(block->device, m->slice, work->slices, block->buffer[MXP_SLICE].bytes));
-  PetscCall(PackIndices(block, pattern, &findings));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -155,6 +84,7 @@ PetscErrorCode MxpBlockLayOut(MxpBlock *block, MxpDevice *device, const MxpCSR *
   MxpPacked *m       = &block->packed;
   const int  height  = device->queue.height;
   MxpPattern pattern = {.column = csr->deviceColumn, .indexBytes = sizeof(PetscInt)};
+  PetscInt   filled  = 0;
 
   PetscFunctionBegin;
   PetscCheck(PetscMax(csr->rows, csr->columns) <= INT32_MAX - (1 << 24), PETSC_COMM_SELF, PETSC_ERR_SUP, "One rank's part of the matrix has too many rows or columns to pack (%" PetscInt_FMT " by %" PetscInt_FMT ")", csr->rows, csr->columns);
@@ -162,7 +92,8 @@ PetscErrorCode MxpBlockLayOut(MxpBlock *block, MxpDevice *device, const MxpCSR *
   block->device  = device;
   block->entries = csr->start[csr->rows];
   *m             = (MxpPacked){.rows = (int32_t)csr->rows, .columns = (int32_t)csr->columns, .height = height, .slices = (int32_t)MxpDivideUp(csr->rows, height), .block = MxpGuessBlockSize(csr)};
-  for (PetscInt row = 0; row < csr->rows; row++) block->filledRows += MxpRowLength(csr, row) > 0;
+  for (PetscInt row = 0; row < csr->rows; row++) filled += MxpRowLength(csr, row) > 0;
+  block->filledRows = filled;
   if (csr->target) PetscCall(MxpUploadNew(device, csr->target, (size_t)m->rows * sizeof(int32_t), &block->buffer[MXP_TARGET]));
   m->target = block->buffer[MXP_TARGET].data;
   PetscCall(PetscCalloc1(MxpDivideUp(m->rows, MXP_TILE) + 1, &block->firstSegment));
@@ -170,7 +101,12 @@ PetscErrorCode MxpBlockLayOut(MxpBlock *block, MxpDevice *device, const MxpCSR *
   PetscCall(MxpShare(device, csr->start, ((size_t)m->rows + 1) * sizeof(PetscInt), &block->buffer[MXP_START], &pattern.start));
   if (!pattern.column) PetscCall(MxpShare(device, csr->column, (size_t)block->entries * sizeof(PetscInt), &block->buffer[MXP_COLUMN], &pattern.column));
   PetscCall(LayOutBand(block, csr, pattern));
-  if (!m->band.width) PetscCall(LayOutSlices(block, csr, pattern));
+  if (!m->band.width) {
+    MxpFindings findings;
+
+    PetscCall(MxpLayOutSlices(block, csr, pattern));
+    PetscCall(PackIndices(block, pattern, &findings));
+  }
   PetscCall(MxpBlockRelease(block, MXP_TEMPORARY));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

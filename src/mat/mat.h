@@ -20,7 +20,9 @@ typedef struct {
 } Mat_MXP;
 
 PETSC_INTERN PetscErrorCode MatMXPRegisterTypes(void);
+PETSC_INTERN PetscErrorCode MatMXPExtend(Mat, const MxpFamily *);
 PETSC_INTERN PetscErrorCode MatMXPAttach(Mat, const MxpFamily *, const Mat_MXP *);
+PETSC_INTERN PetscErrorCode MatMXPFindState(Mat, Mat_MXP **);
 PETSC_INTERN PetscErrorCode MatMXPGetState(Mat, Mat_MXP **);
 PETSC_INTERN PetscErrorCode MatMXPQuery(Mat, Mat_MXP **);
 PETSC_INTERN PetscErrorCode MatMXPUpdate(Mat, Mat_MXP *, MXPPrecision);

@@ -3,11 +3,17 @@
 
 #define MAT_MXP_KEY "Mat_MXP"
 
+/* NULL if we have never attached to the matrix */
+PetscErrorCode MatMXPFindState(Mat A, Mat_MXP **mxp)
+{
+  return PetscObjectContainerQuery((PetscObject)A, MAT_MXP_KEY, mxp);
+}
+
 /* For a matrix that has one of our operations */
 PetscErrorCode MatMXPGetState(Mat A, Mat_MXP **mxp)
 {
   PetscFunctionBegin;
-  PetscCall(PetscObjectContainerQuery((PetscObject)A, MAT_MXP_KEY, mxp));
+  PetscCall(MatMXPFindState(A, mxp));
   PetscCheck(*mxp, PETSC_COMM_SELF, PETSC_ERR_PLIB, "The matrix has petsc-mxp's operations but not its state");
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -66,22 +72,6 @@ static PetscErrorCode MatCreateVecs_MXP(Mat A, Vec *right, Vec *left)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* For writes to the host values of which PETSc does not tell its copy on the device */
-static PetscErrorCode MarkHostNewer(Mat A)
-{
-  Mat blocks[MXP_BLOCKS];
-
-  PetscFunctionBegin;
-  PetscCall(MxpGetBlocks(A, blocks));
-  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
-    PetscScalar *values;
-
-    PetscCall(MatSeqAIJGetArrayWrite(blocks[b], &values));
-    PetscCall(MatSeqAIJRestoreArrayWrite(blocks[b], &values));
-  }
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 /* Binding resets the products of a sequential GPU matrix. */
 static PetscErrorCode MatBindToCPU_MXP(Mat A, PetscBool flag)
 {
@@ -92,7 +82,7 @@ static PetscErrorCode MatBindToCPU_MXP(Mat A, PetscBool flag)
   PetscCall(MatMXPGetState(A, &mxp));
   if (mxp->stock.bindtocpu) PetscCall(mxp->stock.bindtocpu(A, flag));
   if (ours) PetscCall(MatMXPHookProducts(A, mxp));
-  if (ours && !flag && A->assembled) PetscCall(MarkHostNewer(A));
+  if (ours && !flag && A->assembled) PetscCall(MxpMarkHostNewer(A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -103,7 +93,7 @@ static PetscErrorCode MatRetrieveValues_MXP(Mat A)
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
   PetscCall(mxp->retrieveValues(A));
-  PetscCall(MarkHostNewer(A));
+  PetscCall(MxpMarkHostNewer(A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -114,6 +104,8 @@ static PetscErrorCode MatAssemblyEnd_MXP(Mat A, MatAssemblyType type)
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
   PetscCall(mxp->stock.assemblyend(A, type));
+  /* The first assembly without preallocation puts back the operations from before it, which may be from before we attached. */
+  if (A->ops->assemblyend != MatAssemblyEnd_MXP) PetscCall(MatMXPAttach(A, mxp->family, NULL));
   if (A->ops->view != MatView_MXP) {
     mxp->frontView = A->ops->view;
     A->ops->view   = MatView_MXP;
@@ -128,7 +120,7 @@ PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
   PetscErrorCode (*retrieve)(Mat);
 
   PetscFunctionBegin;
-  PetscCall(PetscObjectContainerQuery((PetscObject)A, MAT_MXP_KEY, &mxp));
+  PetscCall(MatMXPFindState(A, &mxp));
   if (!mxp) {
     PetscCall(PetscNew(&mxp));
     PetscCall(PetscObjectContainerCompose((PetscObject)A, MAT_MXP_KEY, mxp, DestroyState));
@@ -172,6 +164,31 @@ static PetscErrorCode MatConvertFrom_MXP(Mat A, MatType type, MatReuse reuse, Ma
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode CheckNothingLost(Mat A, const MxpFamily *family)
+{
+  PetscFunctionBegin;
+  PetscCheck(A->insertmode == NOT_SET_VALUES, PETSC_COMM_SELF, PETSC_ERR_ORDER, "Setting the type %s discards values that were set but not assembled. Call MatSetType() or MatSetFromOptions() before MatSetValues(), or after MatAssemblyEnd()", family->matType);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Makes an AIJ matrix ours. It is rebuilt only if it is not assembled and has another stock type, as it would be in PETSc. */
+PetscErrorCode MatMXPExtend(Mat A, const MxpFamily *family)
+{
+  MxpDevice *device;
+  PetscBool  same;
+
+  PetscFunctionBegin;
+  PetscCall(MxpDeviceGet(family, &device));
+  PetscCall(PetscStrendswith(((PetscObject)A)->type_name, family->stockMatType, &same));
+  if (A->assembled) PetscCall(MatConvert(A, family->stockMatType, MAT_INPLACE_MATRIX, &A));
+  else if (!same) {
+    PetscCall(CheckNothingLost(A, family));
+    PetscCall(MatSetType(A, family->stockMatType));
+  }
+  PetscCall(MatMXPAttach(A, family, NULL));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode Create(Mat A, const MxpFamily *family, const char kind[])
 {
   MxpDevice *device;
@@ -179,7 +196,7 @@ static PetscErrorCode Create(Mat A, const MxpFamily *family, const char kind[])
 
   PetscFunctionBegin;
   PetscCall(MxpDeviceGet(family, &device));
-  PetscCheck(A->insertmode == NOT_SET_VALUES, PETSC_COMM_SELF, PETSC_ERR_ORDER, "Setting the type %s has discarded values that were set but not assembled. Call MatSetType() or MatSetFromOptions() before MatSetValues(), or after MatAssemblyEnd()", family->matType);
+  PetscCall(CheckNothingLost(A, family));
   PetscCall(PetscSNPrintf(stock, sizeof(stock), "%s%s", kind, family->stockMatType));
   PetscCall(PetscObjectChangeTypeName((PetscObject)A, NULL));
   PetscCall(MatSetType(A, stock));

@@ -4,6 +4,9 @@
 /* Below this many rows a rank, copying host vectors to a GPU costs more than the product saves. */
 #define OFFLOAD_ROWS 20000
 
+/* Below this many, stock's product with a whole dense block beats ours with each column. */
+#define COLUMN_ROWS 1000000
+
 /* A matrix that is bound to the CPU uses the CPU backend. */
 PetscErrorCode MatMXPGetDevice(Mat A, const Mat_MXP *mxp, MxpDevice **device)
 {
@@ -161,7 +164,7 @@ static PetscErrorCode MatProductSetFromOptions_MXP_Dense(Mat C)
   PetscFunctionBegin;
   PetscCall(MatMXPQuery(A, &mxp));
   PetscCall(MatGetCurrentMemType(B, &where));
-  if (mxp && C->product->type == MATPRODUCT_AB && (!mxp->exact || (mxp->family->native && PetscMemTypeDevice(where)))) PetscFunctionReturn(PETSC_SUCCESS);
+  if (mxp && C->product->type == MATPRODUCT_AB && (!mxp->exact || (mxp->family->native && PetscMemTypeDevice(where) && A->rmap->N / A->rmap->size >= COLUMN_ROWS))) PetscFunctionReturn(PETSC_SUCCESS);
   if (mxp && C->product->type == MATPRODUCT_AtB && !mxp->exact) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(NameDenseProduct(A, ((PetscObject)B)->type_name, name));
   PetscCall(PetscObjectQueryFunction((PetscObject)B, name, &stock));

@@ -56,6 +56,67 @@ static PetscErrorCode GetValues(MxpDevice *device, Mat block, MxpCSR *csr)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Of the host's values, if PETSc did not allocate them, and else zero */
+static PetscErrorCode Checksum(Mat blocks[MXP_BLOCKS], uint64_t *checksum)
+{
+  PetscFunctionBegin;
+  *checksum = 0;
+  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
+    const PetscScalar *values;
+    MatInfo            info;
+
+    PetscCall(MatGetInfo(blocks[b], MAT_LOCAL, &info));
+    if (info.nz_allocated >= info.nz_used) continue;
+#if PetscDefined(HAVE_DEVICE)
+    if (blocks[b]->offloadmask == PETSC_OFFLOAD_GPU) continue;
+#endif
+    PetscCall(MatSeqAIJGetArrayRead(blocks[b], &values));
+    for (uint64_t e = 0, count = (uint64_t)info.nz_used; e < count; e++) {
+      const uint64_t mixed = (MxpDoubleBits(values[e]) ^ MxpDoubleBits(values[e]) >> 32) * (0x9e3779b97f4a7c15 + 2 * e);
+
+      *checksum += mixed ^ mixed >> 29;
+    }
+    PetscCall(MatSeqAIJRestoreArrayRead(blocks[b], &values));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* For writes to the host's values of which PETSc has not been told, or has not told its copy on the device */
+PetscErrorCode MxpMarkHostNewer(Mat A)
+{
+  Mat blocks[MXP_BLOCKS];
+
+  PetscFunctionBegin;
+  PetscCall(MxpGetBlocks(A, blocks));
+  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
+    PetscScalar *values;
+
+    PetscCall(MatSeqAIJGetArrayWrite(blocks[b], &values));
+    PetscCall(MatSeqAIJRestoreArrayWrite(blocks[b], &values));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Programs write to the arrays that they gave to MatCreateSeqAIJWithArrays(), and stock PETSc on a CPU sees that. */
+PetscErrorCode MxpOperatorCheckUserArrays(MxpOperator *op, Mat A)
+{
+  Mat      blocks[MXP_BLOCKS];
+  uint64_t checksum = 0;
+
+  PetscFunctionBegin;
+  if (!op->valid || !op->checksum || op->state != ((PetscObject)A)->state) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MxpGetBlocks(A, blocks));
+  PetscCall(Checksum(blocks, &checksum));
+  if (!checksum || checksum == op->checksum) PetscFunctionReturn(PETSC_SUCCESS);
+
+  /* The state of a sequential matrix is also its block's, and moving it would set up the preconditioner again, as stock does not. */
+  const PetscObjectState state = ((PetscObject)A)->state;
+  PetscCall(MxpMarkHostNewer(A));
+  PetscCall(PetscObjectStateSet((PetscObject)A, state));
+  op->state = -1;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Finds the rows that have ghosts. */
 static PetscErrorCode FindBorder(MxpOperator *op, const MxpCSR *csr)
 {
@@ -99,6 +160,7 @@ static PetscErrorCode Pack(MxpOperator *op, Mat blocks[MXP_BLOCKS], MxpCSR csr[M
     const PetscBool shareDiagonal = (PetscBool)(csr[MXP_LOCAL].square && op->block[MXP_LOCAL].packed.block == 1);
     PetscCall(MxpBlockSetValues(&op->block[b], &csr[b], op->storage, shareDiagonal ? op->wide.data : NULL));
   }
+  PetscCall(Checksum(blocks, &op->checksum));
   op->packs++;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

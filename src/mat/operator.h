@@ -39,6 +39,7 @@ typedef struct {
   PetscBool        valid; /* the last update ran to its end */
   MxpStorage       storage;
   PetscObjectState state;
+  uint64_t         checksum; /* of the values, if they are in arrays of the user */
   MxpStamp         stamp[MXP_BLOCKS];
   MxpBlock         block[MXP_BLOCKS];
   PetscInt         ghostRows; /* the ghost block leaves out its empty rows */
@@ -59,10 +60,12 @@ typedef struct {
 } MxpProduct;
 
 PETSC_INTERN PetscErrorCode MxpOperatorUpdate(MxpOperator *, MxpDevice *, Mat, MxpStorage);
+PETSC_INTERN PetscErrorCode MxpOperatorCheckUserArrays(MxpOperator *, Mat);
 PETSC_INTERN PetscErrorCode MxpOperatorApply(MxpOperator *, const MxpProduct *);
 PETSC_INTERN PetscErrorCode MxpOperatorLog(MxpOperator *, PetscInt, PetscBool);
 PETSC_INTERN void           MxpOperatorPrecisions(const MxpOperator *, MXPPrecision *, MXPPrecision *);
 PETSC_INTERN PetscErrorCode MxpOperatorDestroy(MxpOperator *);
+PETSC_INTERN PetscErrorCode MxpMarkHostNewer(Mat);
 PETSC_INTERN PetscErrorCode MxpGetBlocks(Mat, Mat[MXP_BLOCKS]);
 
 /* Orders precisions from the narrowest */

@@ -38,7 +38,12 @@ PetscErrorCode MatView_MXP(Mat A, PetscViewer viewer)
   PetscBool         info;
 
   PetscFunctionBegin;
-  PetscCall(MatMXPGetState(A, &mxp));
+  PetscCall(MatMXPFindState(A, &mxp));
+  /* MatDuplicate() copies this operation even to a matrix of another type, whose own it keeps as the native one. */
+  if (!mxp) {
+    PetscUseTypeMethod(A, viewnative, viewer);
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
   PetscCall(PetscViewerGetFormat(viewer, &format));
   /* The view in front may call the one that it replaced, which is this one. */
   if (mxp->viewing || format == PETSC_VIEWER_NATIVE || format == PETSC_VIEWER_LOAD_BALANCE) {

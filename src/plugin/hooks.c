@@ -2,8 +2,8 @@
 #include <petscdm.h>
 #include "plugin.h"
 
-static PetscFunctionList stockKSP, stockDM, stockVec;
-static PetscOptions      vecRequests; /* the -vec_type options that named one of our types */
+static PetscFunctionList stockKSP, stockDM, stockVec, stockMat;
+static PetscOptions      requests; /* the type options as the user gave them, where we have changed them */
 
 /* The family that an option names, or NULL */
 static PetscErrorCode FindFamily(PetscOptions options, const char prefix[], const char option[], const MxpFamily **family)
@@ -30,7 +30,6 @@ static PetscErrorCode TakeVecRequests(void)
   PetscInt count;
 
   PetscFunctionBegin;
-  PetscCall(PetscOptionsCreate(&vecRequests));
   PetscCall(PetscOptionsLeftGet(NULL, &count, &names, &values));
   for (PetscInt i = 0; i < count; i++) {
     PetscBool vec, other;
@@ -41,8 +40,9 @@ static PetscErrorCode TakeVecRequests(void)
     for (const MxpFamily *f = MxpFamilies; f < MxpFamilies + MXP_FAMILIES && vec && !other && values[i]; f++) {
       if (strcmp(values[i], f->vecType) != 0) continue;
       PetscCall(PetscSNPrintf(option, sizeof(option), "-%s", names[i]));
-      PetscCall(PetscOptionsSetValue(vecRequests, option, f->vecType));
+      PetscCall(PetscOptionsSetValue(requests, option, f->vecType));
       PetscCall(PetscOptionsSetValue(NULL, option, f->stockVecType));
+      PetscCall(PetscOptionsHasName(NULL, NULL, option, &other)); /* or PETSc might report as unused an option that the user never gave */
       break;
     }
   }
@@ -57,7 +57,7 @@ static PetscErrorCode CreateVec(Vec v, VecType type)
   PetscErrorCode (*create)(Vec);
 
   PetscFunctionBegin;
-  PetscCall(FindFamily(vecRequests, ((PetscObject)v)->prefix, "-vec_type", &family));
+  PetscCall(FindFamily(requests, ((PetscObject)v)->prefix, "-vec_type", &family));
   if (family && strcmp(type, family->stockVecType) != 0) family = NULL;
   if (family) PetscCall(MxpDeviceGet(family, &device));
   PetscCall(PetscFunctionListFind(stockVec, type, &create));
@@ -71,6 +71,89 @@ static PetscErrorCode CreateVec(Vec v, VecType type)
 DEFINE_VEC_CONSTRUCTOR(MXP_HOST)
 DEFINE_VEC_CONSTRUCTOR(MXP_CUDA)
 DEFINE_VEC_CONSTRUCTOR(MXP_HIP)
+
+/*
+  MatSetFromOptions() would give -mat_type to every matrix, matrix-free operators included, and would rebuild one that is
+  ours already, since its name is stock's. So the option is withdrawn, and AIJ matrices look for it themselves.
+*/
+static PetscErrorCode TakeMatRequest(void)
+{
+  const MxpFamily *family;
+
+  PetscFunctionBegin;
+  PetscCall(FindFamily(NULL, NULL, "-mat_type", &family));
+  if (!family) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(PetscOptionsSetValue(requests, "-mat_type", family->matType));
+  PetscCall(PetscOptionsClearValue(NULL, "-mat_type"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Given at the start, or since */
+static PetscErrorCode FindMatFamily(const MxpFamily **family)
+{
+  PetscFunctionBegin;
+  PetscCall(FindFamily(NULL, NULL, "-mat_type", family));
+  if (!*family) PetscCall(FindFamily(requests, NULL, "-mat_type", family));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* By family and then sequential or MPI: the stock types, and what they do with options */
+static struct {
+  char type[32];
+  PetscErrorCode (*setFromOptions)(Mat, PetscOptionItems);
+} aij[2 * MXP_FAMILIES];
+
+static PetscErrorCode SetMatFromOptions(Mat A, PetscOptionItems PetscOptionsObject, int slot)
+{
+  const MxpFamily *family;
+  Mat_MXP         *mxp;
+  PetscBool        plain, overridden;
+
+  PetscFunctionBegin;
+  PetscCall(FindFamily(requests, ((PetscObject)A)->prefix, "-mat_type", &family));
+  PetscCall(PetscOptionsHasName(((PetscObject)A)->options, ((PetscObject)A)->prefix, "-mat_type", &overridden));
+  PetscCall(PetscObjectTypeCompare((PetscObject)A, aij[slot].type, &plain));
+  PetscCall(MatMXPQuery(A, &mxp));
+  if (family && plain && !overridden && !mxp && !A->factortype) {
+    PetscCall(MatMXPExtend(A, family));
+    PetscUseTypeMethod(A, setfromoptions, PetscOptionsObject);
+  } else if (aij[slot].setFromOptions) PetscCall(aij[slot].setFromOptions(A, PetscOptionsObject));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode CreateMat(Mat A, int slot, PetscErrorCode (*setFromOptions)(Mat, PetscOptionItems))
+{
+  PetscErrorCode (*create)(Mat);
+
+  PetscFunctionBegin;
+  PetscCall(PetscFunctionListFind(stockMat, aij[slot].type, &create));
+  PetscCall(create(A));
+  aij[slot].setFromOptions = A->ops->setfromoptions;
+  A->ops->setfromoptions   = setFromOptions;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+#define MAT_SLOTS(X) X(0) X(1) X(2) X(3) X(4) X(5)
+#define DEFINE_MAT_CONSTRUCTOR(slot) \
+  static PetscErrorCode SetMatFromOptions_##slot(Mat A, PetscOptionItems items) { return SetMatFromOptions(A, items, slot); } \
+  static PetscErrorCode CreateMat_##slot(Mat A) { return CreateMat(A, slot, SetMatFromOptions_##slot); }
+#define LIST_MAT_CONSTRUCTOR(slot) CreateMat_##slot,
+MAT_SLOTS(DEFINE_MAT_CONSTRUCTOR)
+
+static PetscErrorCode HookMat(void)
+{
+  PetscErrorCode (*const create[2 * MXP_FAMILIES])(Mat) = {MAT_SLOTS(LIST_MAT_CONSTRUCTOR)};
+
+  PetscFunctionBegin;
+  PetscCall(TakeMatRequest());
+  PetscCall(PetscFunctionListDuplicate(MatList, &stockMat));
+  for (int slot = 0; slot < 2 * MXP_FAMILIES; slot++) {
+    if (slot / 2 != MXP_HOST && !MxpFamilies[slot / 2].native) continue;
+    PetscCall(PetscSNPrintf(aij[slot].type, sizeof(aij[slot].type), "%s%s", slot % 2 ? "mpi" : "seq", MxpFamilies[slot / 2].stockMatType));
+    PetscCall(MatRegister(aij[slot].type, create[slot]));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
 
 /* The type options reach a DM's objects as -dm_vec_type and -dm_mat_type would, and those still override them. */
 static PetscErrorCode CreateDM(DM dm)
@@ -87,12 +170,12 @@ static PetscErrorCode CreateDM(DM dm)
   PetscCall(DMGetVecType(dm, &vecType));
   PetscCall(DMGetMatType(dm, &matType));
   if (!strcmp(vecType, VECSTANDARD)) {
-    PetscCall(FindFamily(vecRequests, NULL, "-vec_type", &family));
+    PetscCall(FindFamily(requests, NULL, "-vec_type", &family));
     if (family) PetscCall(DMSetVecType(dm, family->stockVecType));
     PetscCall(FindFamily(NULL, NULL, "-vec_type", &family)); /* set since the plugin was loaded */
     if (family) PetscCall(DMSetVecType(dm, family->vecType));
   }
-  PetscCall(FindFamily(NULL, NULL, "-mat_type", &family));
+  PetscCall(FindMatFamily(&family));
   if (family && !strcmp(matType, MATAIJ)) PetscCall(DMSetMatType(dm, family->aijMatType));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -140,6 +223,8 @@ PetscErrorCode MxpHooksInstall(void)
   }
   PetscCall(PetscFree(dmTypes));
 
+  PetscCall(PetscOptionsCreate(&requests));
+  PetscCall(HookMat());
   PetscCall(TakeVecRequests());
   PetscCall(PetscFunctionListDuplicate(VecList, &stockVec));
   for (int id = 0; id < MXP_FAMILIES; id++) PetscCall(VecRegister(MxpFamilies[id].stockVecType, createVec[id]));
@@ -153,9 +238,9 @@ static PetscErrorCode WarnIfUnused(void)
   const MxpFamily *family;
 
   PetscFunctionBegin;
-  PetscCall(FindFamily(NULL, NULL, "-mat_type", &family));
+  PetscCall(FindMatFamily(&family));
   if (family && MxpSolves.all && !MxpSolves.involved && !PetscGlobalRank) {
-    PetscCall(PetscFPrintf(PETSC_COMM_SELF, PETSC_STDERR, "WARNING! -mat_type %s was given, but no solve had a matrix of that type. Does the program call MatSetFromOptions()?\n", family->matType));
+    PetscCall(PetscFPrintf(PETSC_COMM_SELF, PETSC_STDERR, "WARNING! -mat_type %s was given, but no solve had a matrix of that type. It reaches AIJ matrices on which the program calls MatSetFromOptions(), and those of a DM.\n", family->matType));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -168,6 +253,7 @@ PetscErrorCode MxpHooksRemove(void)
   PetscCall(PetscFunctionListDestroy(&stockKSP));
   PetscCall(PetscFunctionListDestroy(&stockDM));
   PetscCall(PetscFunctionListDestroy(&stockVec));
-  PetscCall(PetscOptionsDestroy(&vecRequests));
+  PetscCall(PetscFunctionListDestroy(&stockMat));
+  PetscCall(PetscOptionsDestroy(&requests));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

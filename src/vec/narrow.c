@@ -8,6 +8,7 @@ typedef struct {
   PetscScalar *host, *ownHost; /* they differ while an array is placed */
   PetscBool    storageValid, hostValid;
   Vec          twin; /* a stock vector over the host copy, which stashes and assembles values */
+  PetscObjectState copiedState; /* of a subvector, when it was taken */
 } Vec_Narrow;
 
 static PetscErrorCode VecDestroy_Narrow(Vec v)
@@ -269,17 +270,18 @@ static PetscErrorCode VecGetSubVector_Narrow(Vec v, IS is, Vec *sub)
   PetscCall(VecScatterEnd(scatter, v, *sub, INSERT_VALUES, SCATTER_FORWARD));
   PetscCall(PetscObjectCompose((PetscObject)*sub, SUBVECTOR_SCATTER, (PetscObject)scatter));
   PetscCall(VecScatterDestroy(&scatter));
+  ((Vec_Narrow *)(*sub)->data)->copiedState = ((PetscObject)*sub)->state;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 static PetscErrorCode VecRestoreSubVector_Narrow(Vec v, IS is, Vec *sub)
 {
   VecScatter scatter;
-  PetscInt   locked;
+  PetscBool  changed = (PetscBool)(!VecMXPNarrowDevice(*sub) || ((Vec_Narrow *)(*sub)->data)->copiedState != ((PetscObject)*sub)->state);
 
   PetscFunctionBegin;
-  PetscCall(VecLockGet(v, &locked));
-  if (locked) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, &changed, 1, MPI_C_BOOL, MPI_LOR, PetscObjectComm((PetscObject)v)));
+  if (!changed) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(PetscObjectQuery((PetscObject)*sub, SUBVECTOR_SCATTER, (PetscObject *)&scatter));
   PetscCall(VecScatterBegin(scatter, *sub, v, INSERT_VALUES, SCATTER_REVERSE));
   PetscCall(VecScatterEnd(scatter, *sub, v, INSERT_VALUES, SCATTER_REVERSE));

@@ -5,11 +5,6 @@
 namespace
 {
 
-int64_t DivideUp(int64_t n, int64_t by)
-{
-  return (n + by - 1) / by;
-}
-
 #define DEFINE_ITEM(Name) \
   __global__ void __launch_bounds__(MXP_TILE) Name##Kernel(GPU_ARGUMENTS Mxp##Name##Args a, int64_t count) \
   { \
@@ -18,7 +13,7 @@ int64_t DivideUp(int64_t n, int64_t by)
   } \
   int Name(const MxpQueue *queue, const Mxp##Name##Args *args, int64_t count) \
   { \
-    if (count) Name##Kernel<<<(unsigned)DivideUp(count, MXP_TILE), MXP_TILE, 0, StreamOf(queue)>>>(*args, count); \
+    if (count) Name##Kernel<<<(unsigned)MxpDivideUp(count, MXP_TILE), MXP_TILE, 0, StreamOf(queue)>>>(*args, count); \
     return GPU(GetLastError)(); \
   }
 MXP_ITEM_KERNELS(DEFINE_ITEM)
@@ -64,7 +59,7 @@ template <class Body, MXPPrecision Precision> __global__ void __launch_bounds__(
 
 template <class Body, MXPPrecision Precision> int LaunchStream(const MxpQueue *queue, const typename Body::Args *args)
 {
-  return LaunchResident<StreamKernel<Body, Precision>>(queue, 1, DivideUp(args->stream.length, SPAN), args);
+  return LaunchResident<StreamKernel<Body, Precision>>(queue, 1, MxpDivideUp(args->stream.length, SPAN), args);
 }
 
 #define DEFINE_STREAM(Name, Sums, Max) \
@@ -131,10 +126,10 @@ template <MxpSource Source, MXPPrecision Vector> int LaunchProduct(const MxpQueu
   /* On a wide band, blocks that live long drift apart, and miss the heads that they mirror in the cache. */
   const int waves = m.band.width > 16 ? 8 : 1;
 
-  if (m.band.width && m.rows < (int64_t)queue->processors * (getenv("F") ? atoi(getenv("F")) : 2) * SPAN) return LaunchResident<BandKernel<Source, Vector, 1>>(queue, waves, DivideUp(m.rows, MXP_TILE), args);
-  if (m.band.width) return LaunchResident<BandKernel<Source, Vector, MXP_GROUP>>(queue, waves, DivideUp(m.rows, SPAN), args);
-  if (m.segments) SegmentKernel<Source, Vector><<<(unsigned)DivideUp(m.segments, MXP_TILE / m.height), MXP_TILE, 0, StreamOf(queue)>>>(*args);
-  return LaunchResident<SliceKernel<Source, Vector>>(queue, 1, DivideUp(m.rows, MXP_TILE), args);
+  if (m.band.width && m.rows < (int64_t)queue->processors * (m.band.width > 64 ? 4 : 2) * SPAN) return LaunchResident<BandKernel<Source, Vector, 1>>(queue, waves, MxpDivideUp(m.rows, MXP_TILE), args);
+  if (m.band.width) return LaunchResident<BandKernel<Source, Vector, MXP_GROUP>>(queue, waves, MxpDivideUp(m.rows, SPAN), args);
+  if (m.segments) SegmentKernel<Source, Vector><<<(unsigned)MxpDivideUp(m.segments, MXP_TILE / m.height), MXP_TILE, 0, StreamOf(queue)>>>(*args);
+  return LaunchResident<SliceKernel<Source, Vector>>(queue, 1, MxpDivideUp(m.rows, MXP_TILE), args);
 }
 
 int Product(const MxpQueue *queue, const MxpProductArgs *args)

@@ -45,7 +45,7 @@ MXP_INLINE void MxpAddDiagonal(const MxpProductArgs *a, const MxpBandVariant v, 
     }
   } else if (column + MXP_GROUP_SPAN <= 0 || column >= m->columns) return;
   else MXP_FOR(l, v.packs) x[l] = MxpLoadPack(a->x.data, v.vector, MxpClipped(column + (int64_t)l * MXP_STRIDE, m->columns));
-  MXP_FOR(l, v.packs) sum[l] += MxpTerm(v.careful, MxpReadValues(m, v.source, values, (int64_t)l * MXP_STRIDE), x[l]);
+  MXP_FOR(l, v.packs) sum[l] += MxpTerm(v.careful, MxpReadValues(m, v.source, values, (int64_t)l * MXP_STRIDE, false), x[l]);
 }
 
 /* Goes through the diagonals in straight runs of code: long ones first. */

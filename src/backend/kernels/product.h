@@ -75,12 +75,12 @@ MXP_INLINE void MxpPrefetchValues(const MxpSource source, MxpValues values, int6
   if (!MxpIsRounded(source)) MxpPrefetchArray(values.tails, source == MXP_SOURCE_DOUBLE ? 8 : 4, at, count);
 }
 
-/* In units of the heads if the source is rounded */
-MXP_INLINE MxpPack MxpReadValues(const MxpPacked *m, const MxpSource source, MxpValues values, int64_t at)
+/* In units of the heads if the source is rounded. With once, which must be a constant, they leave the cache to x. */
+MXP_INLINE MxpPack MxpReadValues(const MxpPacked *m, const MxpSource source, MxpValues values, int64_t at, const bool once)
 {
   if (source == MXP_SOURCE_DOUBLE) return MxpReadPack(values.tails, MXP_PRECISION_DOUBLE, at);
 
-  const MxpPack head = MxpReadPack(values.heads, MxpHeadPrecision(source), at);
+  const MxpPack head = MXP_GPU && once && MxpHeadPrecision(source) == MXP_PRECISION_SINGLE ? MxpSplat(MXP_READ_ONCE((const float *)values.heads + at)) : MxpReadPack(values.heads, MxpHeadPrecision(source), at);
   return source == MXP_SOURCE_JOINED ? MxpJoinPack(head, (const int32_t *)values.tails + at) * m->scale : head;
 }
 

@@ -32,7 +32,7 @@ MXP_INLINE void MxpReadEntry(const MxpProductArgs *a, const MxpVariant v, const 
 {
   const int height = MXP_HEIGHT(&a->matrix), lane = l * MXP_PACK;
 
-  *value = MxpReadValues(&a->matrix, v.source, c->values, k * height + lane);
+  *value = MxpReadValues(&a->matrix, v.source, c->values, k * height + lane, v.form == MXP_FORM_COLUMNS && !v.careful);
   if (v.form == MXP_FORM_DIAGONALS) *x = MxpReadPack(a->x.data, v.vector, c->slot + lane + MXP_READ(c->offsets + k));
   else {
     const int run = v.blocked ? MxpRunOf(k, c->slice.block) : k, within = v.blocked ? k - run * c->slice.block : 0;
@@ -61,9 +61,10 @@ MXP_INLINE void MxpPrefetchEntries(const MxpPacked *m, const MxpVariant v, const
 #if MXP_GPU
   const int lane = c->slot % MXP_WARP, run = v.blocked ? MxpRunOf(k, c->slice.block) : k, share = lane * MXP_SLICE_DEPTH;
 
-  if (k * MXP_WARP + share >= c->slice.width * MXP_WARP) return;
+  /* Columns far apart keep the cache busy enough with x. */
+  if (v.form == MXP_FORM_COLUMNS || k * MXP_WARP + share >= c->slice.width * MXP_WARP) return;
   MxpPrefetchValues(v.source, c->values, k * MXP_WARP + share - lane, MXP_SLICE_DEPTH);
-  if (v.form != MXP_FORM_DIAGONALS) MxpPrefetchArray(c->indices, v.form == MXP_FORM_COLUMNS ? 4 : 2, run * MXP_WARP + (v.blocked ? MxpRunOf(share, c->slice.block) : share) - lane, MXP_SLICE_DEPTH);
+  if (v.form == MXP_FORM_WINDOWS) MxpPrefetchArray(c->indices, 2, run * MXP_WARP + (v.blocked ? MxpRunOf(share, c->slice.block) : share) - lane, MXP_SLICE_DEPTH);
 #else
   MxpPrefetchValues(v.source, c->values, (int64_t)(k + MXP_SLICE_AHEAD) * m->height, MXP_SLICE_LANES);
   if (v.form != MXP_FORM_DIAGONALS && !v.blocked) MxpPrefetchArray(c->indices, v.form == MXP_FORM_COLUMNS ? 4 : 2, (int64_t)(k + MXP_SLICE_AHEAD) * m->height, MXP_SLICE_LANES);

@@ -81,16 +81,21 @@ MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision preci
   if (s.form == MXP_FORM_WINDOWS) windows = m->windows[slice];
   for (int k = 0, e = 0; k < s.width; k++) {
     const bool    present  = diagonals ? span.count == s.width || (span.count && m->present[(int64_t)(k / 8) * m->rows + span.row] >> k % 8 & 1) : k < span.count;
-    const double  value    = present ? a->values[span.start + (int64_t)e++ * span.stride - a->firstEntry] : 0;
-    const double  scaled   = value * inverse, nearest = MxpRound(scaled, precision);
     const bool    mirrored = k < m->band.mirrored;
+    const int64_t entry    = span.start + (int64_t)e * span.stride - a->firstEntry;
+
+    e += present;
+    if (mirrored && !a->tails) continue;
+
+    const double  value    = present ? MXP_READ(a->values + entry) : 0;
+    const double  scaled   = value * inverse, nearest = MxpRound(scaled, precision);
     const int64_t tail     = m->band.width ? k * m->band.pitch + slot : ((int64_t)s.start + k) * height + lane;
     const int64_t at       = m->band.width ? m->band.head[k] + slot : tail;
 
     if (a->heads && !mirrored) MxpStore(m->heads, precision, at, nearest);
     if (!a->tails) continue;
 
-    const double head = mirrored && m->heads && span.row + m->band.offset[k] >= 0 ? MxpLoad(m->heads, precision, at) : nearest;
+    const double head = mirrored && m->heads && span.row + m->band.offset[k] >= 0 ? MxpRead(m->heads, precision, at) : nearest;
     MxpPackTail(a, tail, value, scaled, head);
     rounded |= head * m->scale != value;
     size += fabs(scaled);
@@ -109,7 +114,7 @@ MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision preci
     }
   }
   if (!a->tails || precision == MXP_PRECISION_DOUBLE) return;
-  if (rounded) a->findings->rounded = 1;
+  if (rounded && !a->findings->rounded) a->findings->rounded = 1;
   if (!(loss <= 2 * MxpRoundoff(precision) * size)) a->findings->outOfRange = 1;
   /* Assembly leaves a_ij and a_ji a few units of the last place apart, which may put them on two sides of a tie. */
   else if (mismatch > 0x1p-40 * size) a->findings->asymmetric = 1;
