@@ -117,7 +117,8 @@ int main(int argc, char **argv)
   PetscCall(PetscOptionsGetBool(NULL, NULL, "-cpu", &cpu, NULL));
 
   const Contest contest = ChooseContest(cpu);
-  PetscCall(Run(&contest, namedCount ? namedCount : (PetscInt)PETSC_STATIC_ARRAY_LENGTH(all), namedCount ? (const char *const *)named : all, sizeCount ? sizeCount : 3, rows));
+  PetscCall(Run(&contest, namedCount ? namedCount : (PetscInt)PETSC_STATIC_ARRAY_LENGTH(all), namedCount ? (const char *const *)named : all,
+                sizeCount ? sizeCount : 3, rows));
   for (PetscInt p = 0; p < namedCount; p++) PetscCall(PetscFree(named[p]));
   PetscCall(PetscFinalize());
   return 0;

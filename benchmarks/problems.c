@@ -145,7 +145,7 @@ static int ShuffledRow(const Mesh *mesh, PetscInt row, PetscInt columns[], Petsc
 /* The integral over a brick of (d/dx_i of shape a) (d/dx_j of shape b). Unequal sides keep entries from cancelling. */
 static double GradientProduct(int a, int b, int i, int j)
 {
-  const double side[] = {1, 1.1, 1.2};
+  const double side[]  = {1, 1.1, 1.2};
   double       product = 1;
 
   for (int d = 0; d < 3; d++) {
@@ -259,7 +259,7 @@ static int AddNode(const Mesh *mesh, PetscInt row, PetscInt node, double weight,
 static int CloudRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscScalar values[])
 {
   const PetscInt n = mesh->side, node = row / mesh->kind->unknowns;
-  const double  *p    = mesh->point[node], own = mesh->coefficient[node];
+  const double  *p = mesh->point[node], own = mesh->coefficient[node];
   const PetscInt cell = CellOf(mesh, p), x = cell % n, y = cell / n % n, z = cell / n / n;
   double         diagonal = own * (x && y && z && x < n - 1 && y < n - 1 && z < n - 1 ? 1e-4 : 1);
   int            count = 0, centre = 0;
@@ -307,7 +307,7 @@ static PetscErrorCode PreparePowerLaw(Mesh *mesh)
 
 static int PowerLawRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscScalar values[])
 {
-  PetscInt count    = mesh->first[row + 1] - mesh->first[row], centre = 0;
+  PetscInt count = mesh->first[row + 1] - mesh->first[row], centre = 0;
   double   diagonal = 0.01;
 
   PetscCheckAbort(count < MAX_ROW, PETSC_COMM_SELF, PETSC_ERR_SUP, "The power-law graph is too large");
@@ -324,15 +324,15 @@ static int PowerLawRow(const Mesh *mesh, PetscInt row, PetscInt columns[], Petsc
 }
 
 static const Kind kinds[] = {
-  {"diffusion7",  16777216, 1, 3, PrepareVolumes,  DiffusionRow },
-  {"diffusion27", 4096000,  1, 3, PrepareElements, ElementRow   },
-  {"elasticity",  512000,   3, 3, PrepareElements, ElementRow   },
-  {"cloud",       3500000,  1, 0, PrepareCloud,    CloudRow     },
-  {"convection7", 8000000,  1, 3, PrepareVolumes,  ConvectionRow},
-  {"plane5",      4000000,  1, 2, PrepareVolumes,  DiffusionRow },
-  {"shuffled7",   8000000,  1, 3, PrepareShuffled, ShuffledRow  },
-  {"powerlaw",    3000000,  1, 0, PreparePowerLaw, PowerLawRow  },
-  {"coupled4",    400000,   4, 0, PrepareCloud,    CloudRow     },
+    {"diffusion7", 16777216, 1, 3, PrepareVolumes, DiffusionRow},
+    {"diffusion27", 4096000, 1, 3, PrepareElements, ElementRow},
+    {"elasticity", 512000, 3, 3, PrepareElements, ElementRow},
+    {"cloud", 3500000, 1, 0, PrepareCloud, CloudRow},
+    {"convection7", 8000000, 1, 3, PrepareVolumes, ConvectionRow},
+    {"plane5", 4000000, 1, 2, PrepareVolumes, DiffusionRow},
+    {"shuffled7", 8000000, 1, 3, PrepareShuffled, ShuffledRow},
+    {"powerlaw", 3000000, 1, 0, PreparePowerLaw, PowerLawRow},
+    {"coupled4", 400000, 4, 0, PrepareCloud, CloudRow},
 };
 
 static PetscErrorCode Assemble(const Mesh *mesh, Mat A)

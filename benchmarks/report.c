@@ -52,7 +52,8 @@ PetscErrorCode ReportSolves(int count, const Case cases[])
 {
   PetscFunctionBeginUser;
   Print("\nCG with Jacobi, to a relative residual of 1e-8. The residuals are recomputed on the host.\n");
-  PetscCall(Heading("| problem     |     rows | stock       |       ms |   its | residual |  MiB | ours: ms |   its | residual |  MiB | ratio | first solve |"));
+  PetscCall(
+      Heading("| problem     |     rows | stock       |       ms |   its | residual |  MiB | ours: ms |   its | residual |  MiB | ratio | first solve |"));
   for (const Case *c = cases; c < cases + count; c++) {
     const Result *pair[] = {FastestStock(c, SOLVE), Ours(c)};
 
@@ -71,13 +72,15 @@ PetscErrorCode ReportProducts(int count, const Case cases[], double bandwidth)
 {
   PetscFunctionBeginUser;
   Print("\nProducts, as ratios to stock in fp64. Bytes and bandwidth are those of single. A copy moves %.0f GB/s.\n", bandwidth / 1e9);
-  PetscCall(Heading("| problem     |     rows | stock us | cuSPARSE fp32 | exact | single |  half | B/entry | % of copy | first | transpose | 8 columns | new values |"));
+  PetscCall(Heading(
+      "| problem     |     rows | stock us | cuSPARSE fp32 | exact | single |  half | B/entry | % of copy | first | transpose | 8 columns | new values |"));
   for (const Case *c = cases; c < cases + count; c++) {
     const double bytes = Ours(c)->bytesPerEntry * c->entries + 2 * sizeof(float) * c->rows;
 
     Print("| %-11s | %8.0f | %8.1f |", c->problem, c->rows, 1e6 * FastestStock(c, PRODUCT)->time[PRODUCT]);
     PetscCall(Cell(13, 2, CusparseRatio(c)));
-    Print(" %5.2f | %6.2f | %5.2f | %7.2f | %9.0f |", Ratio(c, PRODUCT), Ratio(c, PRODUCT_SINGLE), Ratio(c, PRODUCT_HALF), Ours(c)->bytesPerEntry, 100 * bytes / Ours(c)->time[PRODUCT_SINGLE] / bandwidth);
+    Print(" %5.2f | %6.2f | %5.2f | %7.2f | %9.0f |", Ratio(c, PRODUCT), Ratio(c, PRODUCT_SINGLE), Ratio(c, PRODUCT_HALF), Ours(c)->bytesPerEntry,
+          100 * bytes / Ours(c)->time[PRODUCT_SINGLE] / bandwidth);
     Print(" %5.2f | %9.2f | %9.2f | %10.2f |\n", Ratio(c, FIRST_PRODUCT), Ratio(c, TRANSPOSE), Ratio(c, BLOCK), Ratio(c, NEW_VALUES));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -91,7 +94,8 @@ PetscErrorCode ReportCSV(int count, const Case cases[], const char path[])
   PetscCall(PetscFOpen(PETSC_COMM_WORLD, path, "w", &file));
   PetscCall(PetscFPrintf(PETSC_COMM_WORLD, file, "problem,rows,cusparse,exact,single,half,solve\n"));
   for (const Case *c = cases; c < cases + count; c++) {
-    PetscCall(PetscFPrintf(PETSC_COMM_WORLD, file, "%s,%.0f,%.3f,%.3f,%.3f,%.3f,%.3f\n", c->problem, c->rows, CusparseRatio(c), Ratio(c, PRODUCT), Ratio(c, PRODUCT_SINGLE), Ratio(c, PRODUCT_HALF), Ratio(c, SOLVE)));
+    PetscCall(PetscFPrintf(PETSC_COMM_WORLD, file, "%s,%.0f,%.3f,%.3f,%.3f,%.3f,%.3f\n", c->problem, c->rows, CusparseRatio(c), Ratio(c, PRODUCT),
+                           Ratio(c, PRODUCT_SINGLE), Ratio(c, PRODUCT_HALF), Ratio(c, SOLVE)));
   }
   PetscCall(PetscFClose(PETSC_COMM_WORLD, file));
   PetscFunctionReturn(PETSC_SUCCESS);

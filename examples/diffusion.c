@@ -38,7 +38,7 @@ static PetscErrorCode Assemble(Mat A, PetscInt n)
 
 int main(int argc, char **argv)
 {
-  PetscInt  n = 100, iterations;
+  PetscInt  n     = 100, iterations;
   PetscBool stock = PETSC_FALSE;
   PetscReal size, residual;
   Mat       A;

@@ -4,7 +4,8 @@ char        TestLastError[1024];
 char        TestVecType[64], TestMatType[64] = MATMXPAIJ;
 PetscMPIInt TestRank, TestRanks;
 
-PetscErrorCode TestRecordError(MPI_Comm comm, int line, const char *function, const char *file, PetscErrorCode code, PetscErrorType type, const char *message, void *context)
+PetscErrorCode TestRecordError(MPI_Comm comm, int line, const char *function, const char *file, PetscErrorCode code, PetscErrorType type, const char *message,
+                               void *context)
 {
   if (type == PETSC_ERROR_INITIAL) (void)snprintf(TestLastError, sizeof(TestLastError), "%s", message ? message : "");
   return code;
@@ -186,7 +187,11 @@ int main(int argc, char **argv)
   PetscCall(PetscOptionsGetString(NULL, NULL, "-mat_type", TestMatType, sizeof(TestMatType), NULL));
   PetscCall(MXPInitializePackage());
   PetscCall(PetscOptionsGetString(NULL, NULL, "-case", word, sizeof(word), NULL));
-  PetscCall(PetscStrncpy(TestVecType, !strcmp(TestMatType, MATMXPAIJCUSPARSE) ? VECMXPCUDA : !strcmp(TestMatType, MATMXPAIJHIPSPARSE) ? VECMXPHIP : VECMXP, sizeof(TestVecType)));
+  PetscCall(PetscStrncpy(TestVecType,
+                         !strcmp(TestMatType, MATMXPAIJCUSPARSE)    ? VECMXPCUDA
+                         : !strcmp(TestMatType, MATMXPAIJHIPSPARSE) ? VECMXPHIP
+                                                                    : VECMXP,
+                         sizeof(TestVecType)));
   for (const TestCase *test = TestCases; test->name; test++) {
     if (!strstr(test->name, word)) continue;
     PetscCall(test->run());

@@ -14,7 +14,10 @@ typedef struct {
 
 extern const TestCase TestCases[]; /* ends with a NULL name */
 
-#define CASE(function) {#function, function}
+#define CASE(function) \
+  { \
+    #function, function \
+  }
 
 #define Expect(condition, ...) PetscCheck(condition, PETSC_COMM_SELF, PETSC_ERR_PLIB, "Failed: " __VA_ARGS__)
 
@@ -24,7 +27,8 @@ extern const TestCase TestCases[]; /* ends with a NULL name */
     PetscCall(PetscPushErrorHandler(TestRecordError, NULL)); \
     const PetscErrorCode test_code = (call); \
     PetscCall(PetscPopErrorHandler()); \
-    PetscCheck(test_code && strstr(TestLastError, words), PETSC_COMM_SELF, PETSC_ERR_PLIB, "Expected an error with \"%s\" from %s, got \"%s\"", words, #call, test_code ? TestLastError : "none"); \
+    PetscCheck(test_code &&strstr(TestLastError, words), PETSC_COMM_SELF, PETSC_ERR_PLIB, "Expected an error with \"%s\" from %s, got \"%s\"", words, #call, \
+               test_code ? TestLastError : "none"); \
   } while (0)
 
 extern char           TestLastError[1024];

@@ -5,8 +5,7 @@ PetscErrorCode SystemCreate(Mat reference, System *system)
   PetscFunctionBeginUser;
   *system = (System){.stock.A = reference};
   PetscCall(TestOurs(reference, &system->ours.A));
-  FOR_BOTH(system, side)
-  {
+  FOR_BOTH(system, side) {
     PetscCall(MatCreateVecs(side->A, &side->x, &side->b));
     PetscCall(ProblemFill(side->b, 0));
   }
@@ -26,8 +25,7 @@ PetscErrorCode SystemCreateProblem(const char name[], PetscReal scale, System *s
 PetscErrorCode SystemSetSolver(System *system, KSPType type, PCType pc, KSPNormType norm, PetscReal tolerance, MXPPrecision precision)
 {
   PetscFunctionBeginUser;
-  FOR_BOTH(system, side)
-  {
+  FOR_BOTH(system, side) {
     PetscCall(KSPDestroy(&side->ksp));
     PetscCall(TestCreateSolver(side->A, type, pc, norm, tolerance, &side->ksp));
   }
@@ -57,8 +55,7 @@ PetscErrorCode SystemSolve(System *system, Outcome *outcome)
 PetscErrorCode SystemDestroy(System *system)
 {
   PetscFunctionBeginUser;
-  FOR_BOTH(system, side)
-  {
+  FOR_BOTH(system, side) {
     PetscCall(KSPDestroy(&side->ksp));
     PetscCall(VecDestroy(&side->x));
     PetscCall(VecDestroy(&side->b));

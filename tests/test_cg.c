@@ -22,10 +22,12 @@ static PetscErrorCode ExpectSolved(System *system, MXPPrecision precision, const
 
   PetscFunctionBeginUser;
   PetscCall(SystemSolve(system, &o));
-  Expect(o.reason == KSP_CONVERGED_RTOL && o.residual <= TOLERANCE, "%s in %s: %s with residual %g", what, MXPPrecisions[precision], KSPConvergedReasons[o.reason], o.residual);
+  Expect(o.reason == KSP_CONVERGED_RTOL && o.residual <= TOLERANCE, "%s in %s: %s with residual %g", what, MXPPrecisions[precision],
+         KSPConvergedReasons[o.reason], o.residual);
   Expect(o.info.fused && o.info.matrix == precision && !o.info.escalations, "%s stays in %s: %s", what, MXPPrecisions[precision], o.info.why);
   Expect(o.info.narrowIterations == (precision == MXP_PRECISION_DOUBLE ? 0 : o.iterations), "%s runs narrow", what);
-  Expect(o.iterations <= allowed * o.stockIterations + 1, "%s in %s takes %d iterations, and stock %d", what, MXPPrecisions[precision], (int)o.iterations, (int)o.stockIterations);
+  Expect(o.iterations <= allowed * o.stockIterations + 1, "%s in %s takes %d iterations, and stock %d", what, MXPPrecisions[precision], (int)o.iterations,
+         (int)o.stockIterations);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -38,8 +40,7 @@ static PetscErrorCode NormsAndGuesses(void)
     const PetscBool guess = (PetscBool)(i % 3 == i / 3 % 3);
 
     PetscCall(Create(i / 9 ? PCNONE : PCJACOBI, norms[i % 3], precisions[i / 3 % 3], &system));
-    FOR_BOTH(&system, side)
-    {
+    FOR_BOTH(&system, side) {
       PetscCall(ProblemFill(side->x, 1));
       PetscCall(KSPSetInitialGuessNonzero(side->ksp, guess));
     }
@@ -77,7 +78,8 @@ static PetscErrorCode Auto(void)
     PetscCall(SystemCreateProblem("diffusion27", !large ? 2e-4 : TestRanks * (strcmp(TestMatType, MATMXPAIJ) ? 2.2e-2 : 5e-3), &system));
     PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_UNPRECONDITIONED, 1e-3, MXP_PRECISION_AUTO));
     PetscCall(SystemSolve(&system, &o));
-    Expect(o.info.fused && o.residual <= 1e-3 && o.info.vectors == (large ? MXP_PRECISION_SINGLE : MXP_PRECISION_DOUBLE), "auto chose %s", MXPPrecisions[o.info.vectors]);
+    Expect(o.info.fused && o.residual <= 1e-3 && o.info.vectors == (large ? MXP_PRECISION_SINGLE : MXP_PRECISION_DOUBLE), "auto chose %s",
+           MXPPrecisions[o.info.vectors]);
     PetscCall(SystemDestroy(&system));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -152,8 +154,7 @@ static PetscErrorCode Inconsistent(void)
 
   PetscFunctionBeginUser;
   PetscCall(Create(PCNONE, KSP_NORM_PRECONDITIONED, MXP_PRECISION_SINGLE, &system));
-  FOR_BOTH(&system, side)
-  {
+  FOR_BOTH(&system, side) {
     PetscCall(MakeSingular(side, PETSC_FALSE));
     PetscCall(VecShift(side->b, 30));
     PetscCall(KSPSetTolerances(side->ksp, 1e-5, PETSC_CURRENT, PETSC_CURRENT, PETSC_CURRENT));
@@ -176,8 +177,7 @@ static PetscErrorCode FixedSteps(void)
   PetscFunctionBeginUser;
   for (int none = 0; none < 2; none++) {
     PetscCall(Create(PCJACOBI, none ? KSP_NORM_NONE : KSP_NORM_DEFAULT, MXP_PRECISION_SINGLE, &system));
-    FOR_BOTH(&system, side)
-    {
+    FOR_BOTH(&system, side) {
       PC pc;
 
       PetscCall(MatSetOption(side->A, MAT_SPD, PETSC_TRUE)); /* or PETSc's l1 Jacobi reads a stale array of a GPU vector */
@@ -187,11 +187,11 @@ static PetscErrorCode FixedSteps(void)
       PetscCall(KSPSetFromOptions(side->ksp));
     }
     PetscCall(SystemSolve(&system, &o));
-    Expect(o.info.narrowIterations == 19 && o.iterations == 19 && o.reason == o.stockReason, "%s after %d iterations", KSPConvergedReasons[o.reason], (int)o.iterations);
+    Expect(o.info.narrowIterations == 19 && o.iterations == 19 && o.reason == o.stockReason, "%s after %d iterations", KSPConvergedReasons[o.reason],
+           (int)o.iterations);
     PetscCall(Distance(system.ours.x, system.stock.x, &distance));
     Expect(distance <= 1e-6 && distance > 1e-12, "the iterate is stock's, to single precision: %g", distance);
-    FOR_BOTH(&system, side)
-    {
+    FOR_BOTH(&system, side) {
       PetscCall(KSPBuildResidual(side->ksp, NULL, NULL, &r[side == &system.ours]));
       PetscCall(KSPCGGetObjFcn(side->ksp, &objective[side == &system.ours]));
     }
@@ -223,7 +223,8 @@ static PetscErrorCode Monitor(KSP ksp, PetscInt iteration, PetscReal norm, void 
   PetscCall(VecMXPGetPrecision(x, &precision));
   PetscCall(TestResidual(watch->system->stock.A, ksp, watch->system->ours.b, x, &relative));
   PetscCall(VecNorm(watch->system->ours.b, NORM_2, &size));
-  Expect(precision == MXP_PRECISION_DOUBLE && fabs(relative * size - norm) <= 1e-3 * norm + 0.05 * TOLERANCE * size, "iteration %d reports %g for %g", (int)iteration, norm, relative * size);
+  Expect(precision == MXP_PRECISION_DOUBLE && fabs(relative * size - norm) <= 1e-3 * norm + 0.05 * TOLERANCE * size, "iteration %d reports %g for %g",
+         (int)iteration, norm, relative * size);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -312,8 +313,7 @@ static PetscErrorCode Reasons(void)
   PetscFunctionBeginUser;
   for (int way = 0; way < 6; way++) {
     PetscCall(Create(way == 5 ? PCNONE : PCJACOBI, KSP_NORM_UNPRECONDITIONED, MXP_PRECISION_HALF, &system));
-    FOR_BOTH(&system, side)
-    {
+    FOR_BOTH(&system, side) {
       if (way == 0) PetscCall(VecSet(side->b, 0));
       if (way == 1) PetscCall(VecSetValue(side->b, 7, INFINITY, INSERT_VALUES));
       if (way == 2) PetscCall(MatSetValue(side->A, 7, 8, NAN, INSERT_VALUES));
@@ -332,4 +332,6 @@ static PetscErrorCode Reasons(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(NormsAndGuesses), CASE(Problems), CASE(Auto), CASE(NullSpaces), CASE(Inconsistent), CASE(FixedSteps), CASE(SameBits), CASE(HostVectors), CASE(EmptyRank), CASE(Reasons), {NULL}};
+const TestCase TestCases[] = {CASE(NormsAndGuesses), CASE(Problems),   CASE(Auto),     CASE(NullSpaces),
+                              CASE(Inconsistent),    CASE(FixedSteps), CASE(SameBits), CASE(HostVectors),
+                              CASE(EmptyRank),       CASE(Reasons),    {NULL}};

@@ -203,7 +203,8 @@ static PetscErrorCode Compare(Mat reference, Mat A, const char change[])
   PetscCall(MatMXPGetInfo(A, &before));
   PetscCall(MatMult(A, x, y));
   PetscCall(MatMXPGetInfo(A, &after));
-  Expect(after.type && after.products == before.products + 1 && after.packs == before.packs, "after %s the product is the plugin's, and does not pack again", change);
+  Expect(after.type && after.products == before.products + 1 && after.packs == before.packs, "after %s the product is the plugin's, and does not pack again",
+         change);
   PetscCall(VecDestroy(&x));
   PetscCall(VecDestroy(&y));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -214,8 +215,9 @@ static PetscErrorCode Changes(void)
   const struct {
     const char *name;
     PetscErrorCode (*apply)(Mat);
-  } changes[] = {CASE(OldEntry), CASE(NewEntry),      CASE(Scale), CASE(Shift),     CASE(ZeroEntries), CASE(ZeroRows),       CASE(ZeroRowsColumns), CASE(EliminateZeros), CASE(DiagonalScale),
-                 CASE(SameAXPY), CASE(DifferentAXPY), CASE(Copy),  CASE(Transpose), CASE(RawArray),    CASE(RetrieveValues), CASE(Coordinates),     CASE(BindToCPU)};
+  } changes[] = {CASE(OldEntry),        CASE(NewEntry),       CASE(Scale),          CASE(Shift),       CASE(ZeroEntries),   CASE(ZeroRows),
+                 CASE(ZeroRowsColumns), CASE(EliminateZeros), CASE(DiagonalScale),  CASE(SameAXPY),    CASE(DifferentAXPY), CASE(Copy),
+                 CASE(Transpose),       CASE(RawArray),       CASE(RetrieveValues), CASE(Coordinates), CASE(BindToCPU)};
   Mat reference, A;
 
   PetscFunctionBeginUser;

@@ -35,8 +35,8 @@ static PetscErrorCode WidensAndRemembers(void)
     MXPPrecision end;
     PetscInt     escalations;
   } cases[] = {
-    {1e-5,  1e-6, MXP_PRECISION_SINGLE, 1},
-    {1e-10, 1e-3, MXP_PRECISION_DOUBLE, 2},
+      {1e-5, 1e-6, MXP_PRECISION_SINGLE, 1},
+      {1e-10, 1e-3, MXP_PRECISION_DOUBLE, 2},
   };
   System  system;
   Outcome o;
@@ -48,8 +48,10 @@ static PetscErrorCode WidensAndRemembers(void)
     FOR_BOTH(&system, side) PetscCall(KSPSetTolerances(side->ksp, PETSC_CURRENT, PETSC_CURRENT, PETSC_UNLIMITED, PETSC_CURRENT));
     for (int again = 0; again < 2; again++) {
       PetscCall(SystemSolve(&system, &o));
-      Expect(o.stockReason > 0 && o.reason > 0 && o.residual <= cases[c].tolerance, "case %d: %s with residual %g", c, KSPConvergedReasons[o.reason], o.residual);
-      Expect(o.info.matrix == cases[c].end && o.info.escalations == (again ? 0 : cases[c].escalations), "case %d ends in %s after %d moves", c, MXPPrecisions[o.info.matrix], (int)o.info.escalations);
+      Expect(o.stockReason > 0 && o.reason > 0 && o.residual <= cases[c].tolerance, "case %d: %s with residual %g", c, KSPConvergedReasons[o.reason],
+             o.residual);
+      Expect(o.info.matrix == cases[c].end && o.info.escalations == (again ? 0 : cases[c].escalations), "case %d ends in %s after %d moves", c,
+             MXPPrecisions[o.info.matrix], (int)o.info.escalations);
     }
     PetscCall(SystemDestroy(&system));
   }
@@ -64,15 +66,15 @@ static PetscErrorCode RangeOnOneRank(void)
 
   PetscFunctionBeginUser;
   PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
-  FOR_BOTH(&system, side)
-  {
+  FOR_BOTH(&system, side) {
     PetscCall(MatSetValue(side->A, 0, 0, 1e20, INSERT_VALUES));
     PetscCall(MatAssemblyBegin(side->A, MAT_FINAL_ASSEMBLY));
     PetscCall(MatAssemblyEnd(side->A, MAT_FINAL_ASSEMBLY));
   }
   PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_UNPRECONDITIONED, 1e-9, MXP_PRECISION_HALF));
   PetscCall(SystemSolve(&system, &o));
-  Expect(o.reason > 0 && o.residual <= 1e-9 && o.info.matrix == MXP_PRECISION_SINGLE && o.info.vectors == MXP_PRECISION_SINGLE, "residual %g in %s", o.residual, MXPPrecisions[o.info.matrix]);
+  Expect(o.reason > 0 && o.residual <= 1e-9 && o.info.matrix == MXP_PRECISION_SINGLE && o.info.vectors == MXP_PRECISION_SINGLE, "residual %g in %s", o.residual,
+         MXPPrecisions[o.info.matrix]);
   PetscCall(SystemDestroy(&system));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -96,7 +98,8 @@ static PetscErrorCode NotExact(void)
     PetscCall(MatResidual(system.ours.A, system.ours.b, system.ours.x, r));
     PetscCall(VecNorm(r, NORM_2, &rounded));
     PetscCall(VecNorm(system.ours.b, NORM_2, &size));
-    Expect(o.reason > 0 && rounded <= 1.01e-10 * size && o.residual > 1e-5, "the rounded system is solved, to %g, and the exact one is not, with %g", rounded / size, o.residual);
+    Expect(o.reason > 0 && rounded <= 1.01e-10 * size && o.residual > 1e-5, "the rounded system is solved, to %g, and the exact one is not, with %g",
+           rounded / size, o.residual);
     PetscCall(VecDestroy(&r));
   }
   PetscCall(SystemDestroy(&system));
@@ -112,7 +115,8 @@ static PetscErrorCode Unattainable(void)
   PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
   PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_UNPRECONDITIONED, 1e-20, MXP_PRECISION_SINGLE));
   PetscCall(SystemSolve(&system, &o));
-  Expect(o.reason == o.stockReason && o.residual <= o.stockResidual && o.iterations <= 2 * o.stockIterations, "%s with residual %g after %d iterations", KSPConvergedReasons[o.reason], o.residual, (int)o.iterations);
+  Expect(o.reason == o.stockReason && o.residual <= o.stockResidual && o.iterations <= 2 * o.stockIterations, "%s with residual %g after %d iterations",
+         KSPConvergedReasons[o.reason], o.residual, (int)o.iterations);
   Expect(o.info.vectors == MXP_PRECISION_DOUBLE && strstr(o.info.why, "below what fp64 can attain"), "it ends in fp64, and says why: %s", o.info.why);
   PetscCall(SystemDestroy(&system));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -127,8 +131,7 @@ static PetscErrorCode DriftInDouble(void)
   PetscFunctionBeginUser;
   PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
   PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_UNPRECONDITIONED, 1e-10, MXP_PRECISION_DOUBLE));
-  FOR_BOTH(&system, side)
-  {
+  FOR_BOTH(&system, side) {
     PetscCall(ProblemFill(side->x, 1));
     PetscCall(VecScale(side->x, 1e9));
     PetscCall(KSPSetInitialGuessNonzero(side->ksp, PETSC_TRUE));
@@ -162,7 +165,8 @@ static PetscErrorCode UsersTest(void)
     PetscCall(KSPSetConvergenceTest(system.ours.ksp, BelowLimit, &limit, NULL));
     PetscCall(SystemSolve(&system, &o));
     PetscCall(KSPGetResidualNorm(system.ours.ksp, &reported));
-    Expect(o.reason == KSP_CONVERGED_ATOL && reported <= limit && fabs(o.residual * size / reported - 1) <= 1e-6, "it reports %g for %g, with the limit %g", reported, o.residual * size, limit);
+    Expect(o.reason == KSP_CONVERGED_ATOL && reported <= limit && fabs(o.residual * size / reported - 1) <= 1e-6, "it reports %g for %g, with the limit %g",
+           reported, o.residual * size, limit);
   }
   PetscCall(SystemDestroy(&system));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -180,14 +184,14 @@ static PetscErrorCode TightLimit(void)
     PetscCall(SystemSetSolver(&system, KSPCG, PCNONE, KSP_NORM_UNPRECONDITIONED, 1e-10, MXP_PRECISION_SINGLE));
     PetscCall(SystemSolve(&system, &o));
     Expect(o.iterations > o.stockIterations + 3, "single takes %d iterations, and stock %d", (int)o.iterations, (int)o.stockIterations);
-    FOR_BOTH(&system, side)
-    {
+    FOR_BOTH(&system, side) {
       PetscCall(VecSet(side->x, 1e-3));
       PetscCall(KSPSetInitialGuessNonzero(side->ksp, (PetscBool)guess));
       PetscCall(KSPSetTolerances(side->ksp, PETSC_CURRENT, PETSC_CURRENT, PETSC_CURRENT, o.stockIterations + 3));
     }
     PetscCall(SystemSolve(&system, &o));
-    Expect(o.stockReason > 0 && o.reason > 0 && o.residual <= 1e-10 && o.info.escalations == 1, "%s with residual %g", KSPConvergedReasons[o.reason], o.residual);
+    Expect(o.stockReason > 0 && o.reason > 0 && o.residual <= 1e-10 && o.info.escalations == 1, "%s with residual %g", KSPConvergedReasons[o.reason],
+           o.residual);
     PetscCall(SystemDestroy(&system));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -202,8 +206,7 @@ static PetscErrorCode Penalties(void)
   PetscFunctionBeginUser;
   for (int power = 30; power <= 180; power += 50) {
     PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
-    FOR_BOTH(&system, side)
-    {
+    FOR_BOTH(&system, side) {
       PetscCall(MatSetValue(side->A, 0, 0, pow(10, power), INSERT_VALUES));
       PetscCall(VecSetValue(side->b, 0, pow(10, power), INSERT_VALUES));
       PetscCall(MatAssemblyBegin(side->A, MAT_FINAL_ASSEMBLY));
@@ -249,4 +252,5 @@ static PetscErrorCode UsersArrays(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(TightLimit), CASE(Penalties), CASE(UsersArrays), CASE(WidensAndRemembers), CASE(RangeOnOneRank), CASE(NotExact), CASE(Unattainable), CASE(DriftInDouble), CASE(UsersTest), {NULL}};
+const TestCase TestCases[] = {CASE(TightLimit), CASE(Penalties),    CASE(UsersArrays),   CASE(WidensAndRemembers), CASE(RangeOnOneRank),
+                              CASE(NotExact),   CASE(Unattainable), CASE(DriftInDouble), CASE(UsersTest),          {NULL}};

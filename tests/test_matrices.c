@@ -42,9 +42,11 @@ static PetscErrorCode Judge(const char path[], MXPPrecision precision, const Out
   PetscFunctionBeginUser;
   PetscCall(PetscOptionsGetBool(NULL, NULL, "-report", &report, NULL));
   if (report) {
-    PetscCall(PetscPrintf(PETSC_COMM_WORLD, "%-40s %-6s iterations %5d (stock %5d), residual %.2e (stock %.2e), ends in %s\n", path, MXPPrecisions[precision], (int)o->iterations, (int)o->stockIterations, o->residual, o->stockResidual, MXPPrecisions[o->info.matrix]));
+    PetscCall(PetscPrintf(PETSC_COMM_WORLD, "%-40s %-6s iterations %5d (stock %5d), residual %.2e (stock %.2e), ends in %s\n", path, MXPPrecisions[precision],
+                          (int)o->iterations, (int)o->stockIterations, o->residual, o->stockResidual, MXPPrecisions[o->info.matrix]));
   }
-  Expect(o->stockReason > 0 && o->reason > 0 && o->info.fused, "%s in %s: %s, and stock %s", path, MXPPrecisions[precision], KSPConvergedReasons[o->reason], KSPConvergedReasons[o->stockReason]);
+  Expect(o->stockReason > 0 && o->reason > 0 && o->info.fused, "%s in %s: %s, and stock %s", path, MXPPrecisions[precision], KSPConvergedReasons[o->reason],
+         KSPConvergedReasons[o->stockReason]);
   Expect(o->residual <= TOLERANCE || excused, "%s in %s: the residual is %g, and stock's %g", path, MXPPrecisions[precision], o->residual, o->stockResidual);
   Expect(precision == MXP_PRECISION_AUTO || o->info.narrowIterations, "%s in %s runs narrow", path, MXPPrecisions[precision]);
   PetscFunctionReturn(PETSC_SUCCESS);

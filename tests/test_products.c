@@ -5,10 +5,10 @@ static const struct {
   MXPPrecision precision;
   PetscReal    roundoff;
 } formats[] = {
-  {MXP_PRECISION_DOUBLE,   0      },
-  {MXP_PRECISION_SINGLE,   0x1p-24},
-  {MXP_PRECISION_HALF,     0x1p-11},
-  {MXP_PRECISION_BFLOAT16, 0x1p-8 },
+    {MXP_PRECISION_DOUBLE, 0},
+    {MXP_PRECISION_SINGLE, 0x1p-24},
+    {MXP_PRECISION_HALF, 0x1p-11},
+    {MXP_PRECISION_BFLOAT16, 0x1p-8},
 };
 
 #define FORMATS ((int)PETSC_STATIC_ARRAY_LENGTH(formats))
@@ -73,7 +73,7 @@ static PetscErrorCode CheckMatrix(Mat reference, PetscBool fitsSingle, const cha
     PetscCall(CheckProducts(reference, transposed, A, MXP_PRECISION_DOUBLE, MXP_PRECISION_DOUBLE, rounded, name));
   }
   PetscCall(MatMXPGetInfo(A, &info));
-  Expect(info.products >= 12 * FORMATS, "the plugin's kernels formed the products of %s", name);
+  Expect(info.products >= (PetscCount)12 * FORMATS, "the plugin's kernels formed the products of %s", name);
   PetscCall(MatDestroy(&A));
   PetscCall(MatDestroy(&transposed));
   PetscCall(MatDestroy(&reference));
@@ -84,15 +84,8 @@ static const struct {
   const char *name;
   PetscReal   scale;
 } problems[] = {
-  {"diffusion7",  3e-4},
-  {"diffusion27", 6e-4},
-  {"elasticity",  1e-3},
-  {"cloud",       7e-4},
-  {"convection7", 3e-4},
-  {"plane5",      1e-3},
-  {"shuffled7",   3e-4},
-  {"powerlaw",    1e-3},
-  {"coupled4",    1e-3},
+    {"diffusion7", 3e-4}, {"diffusion27", 6e-4}, {"elasticity", 1e-3}, {"cloud", 7e-4},    {"convection7", 3e-4},
+    {"plane5", 1e-3},     {"shuffled7", 3e-4},   {"powerlaw", 1e-3},   {"coupled4", 1e-3},
 };
 
 static PetscErrorCode Problems(void)
@@ -125,7 +118,7 @@ static PetscErrorCode Scattered(PetscInt rows, PetscInt columns, PetscInt length
     for (PetscInt k = 0; k < (PetscInt)((1.25 * ProblemNoise(key) - 0.25) * (double)length); k++) {
       const PetscInt node = (PetscInt)(ProblemNoise(key + 1 + k) * (double)(PetscInt)(columns / block));
 
-      for (PetscInt j = 0; j < block; j++) PetscCall(MatSetValue(*A, row, node * block + j, ProblemNoise(~key - k * block - j) + 0.5, INSERT_VALUES));
+      for (PetscInt j = 0; j < block; j++) PetscCall(MatSetValue(*A, row, node * block + j, ProblemNoise(~key - (uint64_t)k * block - j) + 0.5, INSERT_VALUES));
     }
   }
   PetscCall(MatAssemblyBegin(*A, MAT_FINAL_ASSEMBLY));
@@ -139,16 +132,16 @@ static PetscErrorCode Shapes(void)
     const char *name;
     PetscInt    rows, columns, length, block;
   } shapes[] = {
-    {"an empty matrix",                    0,    0,      0,    1},
-    {"a matrix with no entries",           70,   70,     0,    1},
-    {"one column",                         300,  1,      4,    1},
-    {"one row",                            1,    300,    900,  1},
-    {"a tall matrix",                      1500, 90,     9,    1},
-    {"columns in four windows",            600,  60000,  12,   1},
-    {"columns too far apart for windows",  600,  250000, 12,   1},
-    {"blocks too far apart for windows",   600,  250002, 6,    3},
-    {"long rows",                          40,   9000,   4000, 1},
-    {"a square matrix without a diagonal", 900,  900,    70,   1},
+      {"an empty matrix", 0, 0, 0, 1},
+      {"a matrix with no entries", 70, 70, 0, 1},
+      {"one column", 300, 1, 4, 1},
+      {"one row", 1, 300, 900, 1},
+      {"a tall matrix", 1500, 90, 9, 1},
+      {"columns in four windows", 600, 60000, 12, 1},
+      {"columns too far apart for windows", 600, 250000, 12, 1},
+      {"blocks too far apart for windows", 600, 250002, 6, 3},
+      {"long rows", 40, 9000, 4000, 1},
+      {"a square matrix without a diagonal", 900, 900, 70, 1},
   };
   Mat reference;
 
@@ -320,12 +313,12 @@ static PetscErrorCode Forms(void)
     const char *name, *form;
     PetscReal   scale, bytes;
   } forms[] = {
-    {"convection7", "diagonals",                     3e-2, 4.6},
-    {"diffusion7",  "mirrored diagonals",            2e-2, 3.1},
-    {"elasticity",  "mirrored diagonals",            2e-2, 3.2},
-    {"coupled4",    "one index for each block",      2e-2, 5.6},
-    {"cloud",       "sorted rows with 16-bit index", 3e-2, 7.4},
-    {"powerlaw",    "segments for long rows",        4e-2, 10.8},
+      {"convection7", "diagonals", 3e-2, 4.6},
+      {"diffusion7", "mirrored diagonals", 2e-2, 3.1},
+      {"elasticity", "mirrored diagonals", 2e-2, 3.2},
+      {"coupled4", "one index for each block", 2e-2, 5.6},
+      {"cloud", "sorted rows with 16-bit index", 3e-2, 7.4},
+      {"powerlaw", "segments for long rows", 4e-2, 10.8},
   };
   Mat        A;
   MatMXPInfo info;
@@ -337,7 +330,8 @@ static PetscErrorCode Forms(void)
   for (size_t f = 0; f < PETSC_STATIC_ARRAY_LENGTH(forms); f++) {
     PetscCall(TestProblem(forms[f].name, forms[f].scale, NULL, &A));
     PetscCall(MatMXPGetInfo(A, &info));
-    Expect(info.precision == MXP_PRECISION_SINGLE && info.bytesPerEntry <= forms[f].bytes, "%s has %s: %g bytes", forms[f].name, forms[f].form, info.bytesPerEntry);
+    Expect(info.precision == MXP_PRECISION_SINGLE && info.bytesPerEntry <= forms[f].bytes, "%s has %s: %g bytes", forms[f].name, forms[f].form,
+           info.bytesPerEntry);
     PetscCall(MatDestroy(&A));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -362,4 +356,5 @@ static PetscErrorCode NarrowerForFree(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Problems), CASE(Shapes), CASE(Surprises), CASE(NearlyBand), CASE(Infinities), CASE(Rounding), CASE(DenseBlocks), CASE(Forms), CASE(NarrowerForFree), {NULL}};
+const TestCase TestCases[] = {CASE(Problems), CASE(Shapes),      CASE(Surprises), CASE(NearlyBand),      CASE(Infinities),
+                              CASE(Rounding), CASE(DenseBlocks), CASE(Forms),     CASE(NarrowerForFree), {NULL}};

@@ -4,18 +4,18 @@
 static PetscErrorCode Methods(void)
 {
   const char *options[] = {
-    "-ksp_type gmres -pc_type bjacobi",
-    "-ksp_type fgmres -pc_type ksp -ksp_ksp_type cg -ksp_pc_type jacobi -ksp_ksp_rtol 1e-2 -ksp_ksp_mxp_precision single",
-    "-ksp_type bcgs -pc_type asm",
-    "-ksp_type bicg -pc_type jacobi",
-    "-ksp_type minres -pc_type jacobi",
-    "-ksp_type tfqmr -pc_type sor",
-    "-ksp_type pipecg -pc_type pbjacobi",
-    "-ksp_type chebyshev -pc_type gamg",
-    "-ksp_type cg -pc_type gamg",
-    "-ksp_type cg -pc_type bjacobi -sub_pc_type icc",
-    "-ksp_type cg -pc_type jacobi -ksp_cg_single_reduction",
-    "-ksp_type preonly -pc_type redundant -redundant_pc_type lu",
+      "-ksp_type gmres -pc_type bjacobi",
+      "-ksp_type fgmres -pc_type ksp -ksp_ksp_type cg -ksp_pc_type jacobi -ksp_ksp_rtol 1e-2 -ksp_ksp_mxp_precision single",
+      "-ksp_type bcgs -pc_type asm",
+      "-ksp_type bicg -pc_type jacobi",
+      "-ksp_type minres -pc_type jacobi",
+      "-ksp_type tfqmr -pc_type sor",
+      "-ksp_type pipecg -pc_type pbjacobi",
+      "-ksp_type chebyshev -pc_type gamg",
+      "-ksp_type cg -pc_type gamg",
+      "-ksp_type cg -pc_type bjacobi -sub_pc_type icc",
+      "-ksp_type cg -pc_type jacobi -ksp_cg_single_reduction",
+      "-ksp_type preonly -pc_type redundant -redundant_pc_type lu",
   };
   System  system;
   Outcome o;
@@ -36,7 +36,9 @@ static PetscErrorCode Methods(void)
     PetscCall(PetscOptionsDestroy(&own));
     PetscCall(SystemSetSolver(&system, KSPCG, PCNONE, KSP_NORM_UNPRECONDITIONED, 0, MXP_PRECISION_AUTO));
     PetscCall(TestResidual(system.stock.A, system.ours.ksp, system.ours.b, system.ours.x, &norm));
-    Expect(o.reason == o.stockReason && o.reason > 0 && norm <= 1e-9 && o.iterations <= 1.2 * o.stockIterations + 2, "%s: %s with residual %g after %d iterations, and stock %d", options[i], KSPConvergedReasons[o.reason], norm, (int)o.iterations, (int)o.stockIterations);
+    Expect(o.reason == o.stockReason && o.reason > 0 && norm <= 1e-9 && o.iterations <= 1.2 * o.stockIterations + 2,
+           "%s: %s with residual %g after %d iterations, and stock %d", options[i], KSPConvergedReasons[o.reason], norm, (int)o.iterations,
+           (int)o.stockIterations);
     PetscCall(SystemDestroy(&system));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -55,7 +57,9 @@ static PetscErrorCode StockCG(void)
     PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_DEFAULT, 1e-8, MXP_PRECISION_SINGLE));
     FOR_BOTH(&system, side) PetscCall(radius ? KSPCGSetRadius(side->ksp, 1) : KSPSetComputeSingularValues(side->ksp, PETSC_TRUE));
     PetscCall(SystemSolve(&system, &o));
-    FOR_BOTH(&system, side) PetscCall(radius ? VecNorm(side->x, NORM_2, &result[side == &system.ours]) : KSPComputeExtremeSingularValues(side->ksp, &unused, &result[side == &system.ours]));
+    FOR_BOTH(&system, side)
+      PetscCall(radius ? VecNorm(side->x, NORM_2, &result[side == &system.ours])
+                       : KSPComputeExtremeSingularValues(side->ksp, &unused, &result[side == &system.ours]));
     Expect(o.reason == o.stockReason && fabs(result[1] / result[0] - 1) <= 1e-10, "%g, and stock has %g", result[1], result[0]);
   }
   PetscCall(SystemDestroy(&system));
@@ -106,8 +110,7 @@ static PetscErrorCode NarrowOperands(void)
     PetscReal error;
 
     PetscCall(SystemSetSolver(&system, shell ? KSPBCGS : KSPCG, shell ? PCSHELL : PCJACOBI, KSP_NORM_DEFAULT, 1e-12, MXP_PRECISION_SINGLE));
-    FOR_BOTH(&system, side)
-    {
+    FOR_BOTH(&system, side) {
       PC pc;
 
       PetscCall(KSPGetPC(side->ksp, &pc));

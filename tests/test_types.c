@@ -312,4 +312,5 @@ static PetscErrorCode NaturalOrder(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(SetTypeAndConvert), CASE(WithoutPreallocation), CASE(OptionsAgain), CASE(VecTypeName), CASE(OnDMs), CASE(Views), CASE(NaturalOrder), {NULL}};
+const TestCase TestCases[] = {
+    CASE(SetTypeAndConvert), CASE(WithoutPreallocation), CASE(OptionsAgain), CASE(VecTypeName), CASE(OnDMs), CASE(Views), CASE(NaturalOrder), {NULL}};

@@ -163,7 +163,8 @@ static PetscErrorCode Reductions(void)
     PetscCall(CreateMix(mix, v, model));
     PetscCall(Reduce(v, got));
     PetscCall(Reduce(model, want));
-    for (int i = 0; i < REDUCTIONS; i++) Expect(fabs(got[i] - want[i]) <= 1e-13 * fabs(want[i]), "reduction %d on mix %d is %.17g, not %.17g", i, mix, got[i], want[i]);
+    for (int i = 0; i < REDUCTIONS; i++)
+      Expect(fabs(got[i] - want[i]) <= 1e-13 * fabs(want[i]), "reduction %d on mix %d is %.17g, not %.17g", i, mix, got[i], want[i]);
     PetscCall(DestroyMix(v, model));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -289,7 +290,7 @@ static PetscErrorCode PrecisionsAndFiles(void)
 
 static PetscErrorCode GhostsAndUserArrays(void)
 {
-  const PetscInt     ghost = 4 * ((TestRank + 1) % TestRanks);
+  const PetscInt     ghost  = 4 * ((TestRank + 1) % TestRanks);
   PetscScalar        own[4] = {0};
   const PetscScalar *values;
   Vec                v, local;

@@ -13,14 +13,15 @@
 #define MXP_ITEM_KERNELS(X) X(FindDiagonals) X(Arrange) X(FindRuns) X(PackIndices) X(PackValues) X(Gather)
 
 /* Kernels that stream through vectors: name, number of sums, whether a maximum follows them */
-#define MXP_STREAM_KERNELS(X) X(Combine, 0, 0) X(Pointwise, 0, 0) X(Measure, 3, 1) X(CGDirection, 0, 0) X(CGUpdate, 3, 0) X(CGComponent, 1, 0) X(CGAdvance, 0, 0) X(CGReplace, 2, 0)
+#define MXP_STREAM_KERNELS(X) \
+  X(Combine, 0, 0) X(Pointwise, 0, 0) X(Measure, 3, 1) X(CGDirection, 0, 0) X(CGUpdate, 3, 0) X(CGComponent, 1, 0) X(CGAdvance, 0, 0) X(CGReplace, 2, 0)
 
 /* Work is done in the order in which it is queued. Only wait() says that it has been. */
 typedef struct {
-  void *stream;     /* the caller may change it between calls */
-  int   height;     /* rows in a slice */
+  void *stream; /* the caller may change it between calls */
+  int   height; /* rows in a slice */
   int   processors;
-  void *scratch;    /* for reductions */
+  void *scratch; /* for reductions */
 } MxpQueue;
 
 /* Functions return 0 or a code for describe(). */
@@ -47,7 +48,12 @@ typedef struct {
 /* A backend defines a function of each kernel's name, and then its table with this. */
 #define MXP_LIST_ITEM(Name)              Name,
 #define MXP_LIST_STREAM(Name, sums, max) Name,
-#define MXP_KERNEL_TABLE                 {MXP_ITEM_KERNELS(MXP_LIST_ITEM) MXP_STREAM_KERNELS(MXP_LIST_STREAM) Product}
+#define MXP_KERNEL_TABLE \
+  { \
+    MXP_ITEM_KERNELS(MXP_LIST_ITEM) \
+    MXP_STREAM_KERNELS(MXP_LIST_STREAM) \
+    Product \
+  }
 
 typedef struct {
   MxpRuntime runtime;

@@ -51,9 +51,9 @@ typedef struct {
 } MxpSegment;
 
 typedef struct {
-  int32_t width;    /* 0 for a matrix in slices */
-  int32_t mirrored; /* lower diagonals without heads of their own */
-  int64_t pitch;    /* from one diagonal to the next */
+  int32_t width;                     /* 0 for a matrix in slices */
+  int32_t mirrored;                  /* lower diagonals without heads of their own */
+  int64_t pitch;                     /* from one diagonal to the next */
   int32_t offset[MXP_MAX_DIAGONALS]; /* ascending */
   int64_t head[MXP_MAX_DIAGONALS];   /* where the head of row 0 would be */
 } MxpBand;
@@ -126,9 +126,10 @@ MXP_INLINE int32_t MxpRunColumn(const uint16_t *indices, MxpForm form, const Mxp
 {
   if (form == MXP_FORM_COLUMNS) return MXP_READ_ONCE((const int32_t *)indices + at);
 
-  const int32_t code = MXP_READ(indices + at), second = code & 1 << MXP_WINDOW_BITS;
+  const int32_t code = MXP_READ(indices + at);
   if (!MXP_GPU) return w->base[code >> MXP_WINDOW_BITS] + code;
   /* Registers cannot be indexed. */
+  const bool    second = code & 1 << MXP_WINDOW_BITS;
   const int32_t low = second ? w->base[1] : w->base[0], high = second ? w->base[3] : w->base[2];
   return (code >= 2 << MXP_WINDOW_BITS ? high : low) + code;
 }

@@ -41,7 +41,9 @@ MXP_INLINE void MxpPrefetch(const void *data)
 }
 
 /* A loop of constant length, whose index must not reach a register array as a variable */
-#define MXP_FOR(i, count) MXP_UNROLL for (int i = 0; i < (count); i++)
+#define MXP_FOR(i, count) \
+  MXP_UNROLL \
+  for (int i = 0; i < (count); i++)
 
 #define MXP_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MXP_MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -14,8 +14,8 @@
   #define MXP_PACK        1
   #define MXP_STRIDE      MXP_TILE
   #define MXP_AT(pack, j) (pack)
-typedef double MxpPack;
-typedef bool   MxpMask;
+typedef double  MxpPack;
+typedef bool    MxpMask;
 typedef int32_t MxpIntegers;
 #else
   #if defined(__AVX2__)
@@ -64,7 +64,7 @@ MXP_INLINE MxpPack MxpAbs(MxpPack x)
 
 MXP_INLINE MxpPack MxpLargerPack(MxpPack a, MxpPack b)
 {
-  return MxpSelect((b > a) | (b != b), b, a);
+  return MxpSelect((b > a) | (b != b), b, a); /* NOLINT(misc-redundant-expression): true for NaN */
 }
 
 MXP_INLINE double MxpSumPack(MxpPack x)
@@ -89,7 +89,7 @@ MXP_INLINE MxpPack MxpReadPack(const void *data, MXPPrecision precision, int64_t
   if (precision == MXP_PRECISION_DOUBLE) return _mm256_loadu_pd((const double *)data + i);
   if (precision == MXP_PRECISION_SINGLE) return _mm256_cvtps_pd(_mm_loadu_ps((const float *)data + i));
   const __m128i bits = _mm_loadl_epi64((const __m128i *)((const uint16_t *)data + i));
-  x = _mm256_cvtps_pd(precision == MXP_PRECISION_HALF ? _mm_cvtph_ps(bits) : _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), bits)));
+  x                  = _mm256_cvtps_pd(precision == MXP_PRECISION_HALF ? _mm_cvtph_ps(bits) : _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), bits)));
 #else
   #if MXP_GPU
   /* Conversions to double are slow on a GPU. Halves are finite, and so can be moved into place and scaled. */
@@ -112,7 +112,8 @@ MXP_INLINE MxpPack MxpGatherPack(const void *data, MXPPrecision precision, MxpIn
   const uint64_t low = (uint64_t)_mm_cvtsi128_si64((__m128i)at), high = (uint64_t)_mm_extract_epi64((__m128i)at, 1);
   const double  *wide   = (const double *)data;
   const float   *single = (const float *)data;
-  x = precision == MXP_PRECISION_DOUBLE ? _mm256_setr_pd(wide[(uint32_t)low], wide[low >> 32], wide[(uint32_t)high], wide[high >> 32]) : _mm256_cvtps_pd(_mm_setr_ps(single[(uint32_t)low], single[low >> 32], single[(uint32_t)high], single[high >> 32]));
+  x                     = precision == MXP_PRECISION_DOUBLE ? _mm256_setr_pd(wide[(uint32_t)low], wide[low >> 32], wide[(uint32_t)high], wide[high >> 32])
+                                                            : _mm256_cvtps_pd(_mm_setr_ps(single[(uint32_t)low], single[low >> 32], single[(uint32_t)high], single[high >> 32]));
 #else
   MXP_FOR(j, MXP_PACK) MXP_AT(x, j) = MxpRead(data, precision, MXP_AT(at, j));
 #endif
@@ -165,7 +166,8 @@ MXP_INLINE MxpPack MxpLoadPack(const void *data, MXPPrecision precision, const M
   MxpPack x = {0};
 
   if (places.adjacent && !MXP_GPU) return MxpReadPack(data, precision, places.first);
-  MXP_FOR(j, MXP_PACK) if (places.adjacent || places.at[j] >= 0) MXP_AT(x, j) = MxpLoad(data, precision, places.adjacent ? places.first : places.at[j]);
+  MXP_FOR(j, MXP_PACK)
+    if (places.adjacent || places.at[j] >= 0) MXP_AT(x, j) = MxpLoad(data, precision, places.adjacent ? places.first : places.at[j]);
   return x;
 }
 
@@ -181,9 +183,9 @@ MXP_INLINE void MxpStorePack(void *data, MXPPrecision precision, const MxpPlaces
   if (places.adjacent) wide ? _mm256_storeu_pd((double *)data + places.first, x) : _mm_storeu_ps((float *)data + places.first, _mm256_cvtpd_ps(x));
   if (places.adjacent) return;
 #endif
-  MXP_FOR(j, MXP_PACK)
-  {
-    if (places.adjacent || places.at[j] >= 0) MxpStore(data, wide ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE, places.adjacent ? places.first + j : places.at[j], MXP_AT(x, j));
+  MXP_FOR(j, MXP_PACK) {
+    if (places.adjacent || places.at[j] >= 0)
+      MxpStore(data, wide ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE, places.adjacent ? places.first + j : places.at[j], MXP_AT(x, j));
   }
 }
 
@@ -208,14 +210,18 @@ MXP_INLINE MxpPlaces MxpPlacesOf(const MxpGroup g, int l)
 /* These branch on the precision once for the whole group. */
 MXP_INLINE void MxpLoadGroup(const void *data, MXPPrecision precision, const MxpGroup g, MxpPack x[MXP_GROUP])
 {
-  if (precision == MXP_PRECISION_DOUBLE) MXP_FOR_GROUP(l) x[l] = MxpLoadPack(data, MXP_PRECISION_DOUBLE, MxpPlacesOf(g, l));
-  else MXP_FOR_GROUP(l) x[l] = MxpLoadPack(data, MXP_PRECISION_SINGLE, MxpPlacesOf(g, l));
+  if (precision == MXP_PRECISION_DOUBLE)
+    MXP_FOR_GROUP(l) x[l] = MxpLoadPack(data, MXP_PRECISION_DOUBLE, MxpPlacesOf(g, l));
+  else
+    MXP_FOR_GROUP(l) x[l] = MxpLoadPack(data, MXP_PRECISION_SINGLE, MxpPlacesOf(g, l));
 }
 
 MXP_INLINE void MxpStoreGroup(void *data, MXPPrecision precision, const MxpGroup g, const MxpPack x[MXP_GROUP])
 {
-  if (precision == MXP_PRECISION_DOUBLE) MXP_FOR_GROUP(l) MxpStorePack(data, MXP_PRECISION_DOUBLE, MxpPlacesOf(g, l), x[l]);
-  else MXP_FOR_GROUP(l) MxpStorePack(data, MXP_PRECISION_SINGLE, MxpPlacesOf(g, l), x[l]);
+  if (precision == MXP_PRECISION_DOUBLE)
+    MXP_FOR_GROUP(l) MxpStorePack(data, MXP_PRECISION_DOUBLE, MxpPlacesOf(g, l), x[l]);
+  else
+    MXP_FOR_GROUP(l) MxpStorePack(data, MXP_PRECISION_SINGLE, MxpPlacesOf(g, l), x[l]);
 }
 
 MXP_INLINE MxpPack MxpDotGroup(const MxpPack x[MXP_GROUP], const MxpPack y[MXP_GROUP])

@@ -16,12 +16,12 @@
 #define PROGRESS    0.5   /* of the true residual, from its best so far */
 #define NO_PROGRESS 25e-4 /* of the recurrence in fp64, with no progress of the true residual: it is at what fp64 can attain */
 
-#define NULL_SHARE  1e6   /* of the null space in z before it is taken out: rounding that part would swamp the rest */
-#define Z_RANGE     1e-120 /* of z to r, in their units: less, and zz could underflow */
+#define NULL_SHARE 1e6    /* of the null space in z before it is taken out: rounding that part would swamp the rest */
+#define Z_RANGE    1e-120 /* of z to r, in their units: less, and zz could underflow */
 
-#define LONGEST_LEG 500 /* steps between looks at the true residual */
+#define LONGEST_LEG 500  /* steps between looks at the true residual */
 #define LONG_SOLVE  1000 /* iterations: a limit this high is not meant to cut a solve short */
-#define IDLE_LEGS   6   /* legs without progress that make a stall */
+#define IDLE_LEGS   6    /* legs without progress that make a stall */
 
 typedef struct {
   KSP         ksp;
@@ -61,7 +61,7 @@ static PetscReal Norm(const Solve *s)
 /* The device must stop wherever the default test could. */
 static void SetLimits(Solve *s)
 {
-  const KSP    ksp    = s->ksp;
+  KSP          ksp    = s->ksp;
   MxpCGLimits *limits = &s->cg->limits;
   const double margin = 1 + 1e-12;
 
@@ -149,7 +149,7 @@ static PetscErrorCode Replace(Solve *s, const char *trouble)
 
 static PetscErrorCode Test(Solve *s, PetscBool monitor)
 {
-  const KSP ksp = s->ksp;
+  KSP ksp = s->ksp;
 
   PetscFunctionBegin;
   ksp->rnorm  = Norm(s);
@@ -167,7 +167,7 @@ static PetscErrorCode Test(Solve *s, PetscBool monitor)
 /* The test has accepted the residual of the recurrence. It must accept the true one too. */
 static PetscErrorCode Verify(Solve *s)
 {
-  const KSP                ksp    = s->ksp;
+  KSP                      ksp    = s->ksp;
   const KSPConvergedReason reason = ksp->reason;
   const PetscBool          narrow = IsNarrow(s);
 
@@ -206,8 +206,8 @@ static PetscErrorCode BreakDown(Solve *s, KSPConvergedReason reason)
 
 static PetscErrorCode Queue(Solve *s)
 {
-  const KSP ksp   = s->ksp;
-  PetscInt  steps = s->watched ? 1 : s->cg->parallel ? MXP_CG_RING : MXP_CG_BATCH;
+  KSP      ksp   = s->ksp;
+  PetscInt steps = s->watched ? 1 : s->cg->parallel ? MXP_CG_RING : MXP_CG_BATCH;
 
   PetscFunctionBegin;
   steps = PetscMin(steps, ksp->max_it - ksp->its);
@@ -224,7 +224,7 @@ static PetscErrorCode Queue(Solve *s)
 /* Takes in one step of the device. Whenever this recomputes the residual or ends the solve, the device has run no later one. */
 static PetscErrorCode Step(Solve *s)
 {
-  const KSP ksp = s->ksp;
+  KSP ksp = s->ksp;
 
   PetscFunctionBegin;
   if (s->last.rz == 0 && s->isTrue) {
@@ -237,7 +237,8 @@ static PetscErrorCode Step(Solve *s)
   if (s->next == s->queued || s->cg->record[2 + s->next].live == 0) PetscCall(Queue(s));
 
   const MxpCGRecord *record = &s->cg->record[2 + s->next++];
-  if (MxpCGAlpha(record) == 0) PetscFunctionReturn(BreakDown(s, isfinite(record->curvature) && isfinite(s->last.rz) ? KSP_DIVERGED_INDEFINITE_MAT : KSP_DIVERGED_NANORINF));
+  if (MxpCGAlpha(record) == 0)
+    PetscFunctionReturn(BreakDown(s, isfinite(record->curvature) && isfinite(s->last.rz) ? KSP_DIVERGED_INDEFINITE_MAT : KSP_DIVERGED_NANORINF));
   s->before = s->last;
   s->last   = *record;
   s->isTrue = PETSC_FALSE;
@@ -262,15 +263,17 @@ static PetscBool IsWatched(KSP ksp)
 }
 
 /*
-  Narrow vectors can cost iterations, so fp64 might have met the tolerance within the limit. Not so if the limit is low and
-  the residual has not fallen a third of the way: then the user is cutting the solve short.
+  Whether a solve that failed after narrow steps might have converged in fp64 from the start. Not if it ran into a low limit
+  on iterations before the residual had fallen a third of the way: then the user is cutting the solve short.
 */
 static PetscBool MightHaveConverged(const Solve *s)
 {
-  const KSP    ksp  = s->ksp;
+  KSP          ksp  = s->ksp;
   const double goal = s->cg->limits.lower > 0 ? s->cg->limits.lower / s->first : PetscSqr(ksp->rtol);
 
-  if (ksp->reason != KSP_DIVERGED_ITS || !s->cg->mxp->info.narrowIterations || ksp->normtype == KSP_NORM_NONE) return PETSC_FALSE;
+  if (ksp->reason >= 0 || !s->cg->mxp->info.narrowIterations) return PETSC_FALSE;
+  if (ksp->reason != KSP_DIVERGED_ITS) return PETSC_TRUE;
+  if (ksp->normtype == KSP_NORM_NONE) return PETSC_FALSE;
   return (PetscBool)(ksp->max_it >= LONG_SOLVE || fmin(s->best, Measure(s, &s->last)) <= cbrt(goal) * s->first);
 }
 
@@ -302,13 +305,15 @@ static PetscErrorCode Run(KSP ksp, MxpCG *cg)
   PetscCall(MxpCGBegin(cg, ksp, &cg->mxp->info.fused));
   if (!cg->mxp->info.fused) PetscFunctionReturn(PETSC_SUCCESS);
   if (cg->parallel) PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, &start.watched, 1, MPI_C_BOOL, MPI_LOR, cg->comm));
-  cg->limits.norm = ksp->normtype == KSP_NORM_PRECONDITIONED ? MXP_CG_PRECONDITIONED : ksp->normtype == KSP_NORM_UNPRECONDITIONED ? MXP_CG_UNPRECONDITIONED : MXP_CG_NATURAL;
+  cg->limits.norm = ksp->normtype == KSP_NORM_PRECONDITIONED     ? MXP_CG_PRECONDITIONED
+                    : ksp->normtype == KSP_NORM_UNPRECONDITIONED ? MXP_CG_UNPRECONDITIONED
+                                                                 : MXP_CG_NATURAL;
   start.unit      = cg->rUnit * (cg->limits.norm == MXP_CG_PRECONDITIONED ? cg->dUnit : cg->limits.norm == MXP_CG_NATURAL ? sqrt(cg->dUnit) : 1);
 
   Solve s = start;
   PetscCall(Iterate(&s));
   if (!MightHaveConverged(&s)) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, PETSC_TRUE, "the iterations ran out in a narrower precision, and the solve was repeated"));
+  PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, PETSC_TRUE, "a solve that began in a narrower precision failed, and was repeated"));
   PetscCall(MxpCGSetPrecision(cg));
   PetscCall(MxpCGRewind(cg));
   ksp->res_hist_len = history;

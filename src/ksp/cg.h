@@ -9,7 +9,7 @@
   The kernels work on scaled quantities, so that the range of single is never an issue:
   r = rUnit r', d = dUnit d', A = A' / aFactor, and so z and p are in units of rUnit dUnit.
 */
-struct _n_MxpCG {
+struct MxpCG {
   /* Kept from solve to solve */
   MxpBuffer r, d, p[MXP_CG_RING], records;
 

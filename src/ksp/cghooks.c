@@ -99,7 +99,8 @@ PetscErrorCode MxpCGFindObstacle(KSP ksp, KSP_MXP *mxp, Mat A, const char **obst
   else if (ksp->calc_sings) *obstacle = "eigenvalues are being estimated";
   else if (mxp->cgRadius != 0 || mxp->cgTarget < 0 || ksp->converged_neg_curve) *obstacle = "CG is serving an optimizer";
   else if (A->nullsp && !CanProject(A->nullsp, n)) *obstacle = "the null space has a function of its own, or narrow or too many vectors";
-  else if (!A->assembled || A->cmap->n != n || ksp->vec_rhs->map->n != n || ksp->vec_sol->map->n != n || ksp->work[0]->map->n != n) *obstacle = "the matrix is not assembled, or sizes do not match"; /* stock raises the error */
+  else if (!A->assembled || A->cmap->n != n || ksp->vec_rhs->map->n != n || ksp->vec_sol->map->n != n || ksp->work[0]->map->n != n)
+    *obstacle = "the matrix is not assembled, or sizes do not match"; /* stock raises the error */
   else *obstacle = NULL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -269,7 +269,8 @@ PetscErrorCode MxpCGReplace(MxpCG *cg, MxpCGTruth *truth)
   measure.residual.rScale = 1 / cg->rUnit;
   measure.residual.dScale = 1 / cg->dUnit;
   PetscCall(UpdateAndMeasure(cg, measure, &result->record));
-  MxpLaunch(cg->device, CGReplace, &(MxpCGReplaceArgs){{cg->length, cg->precision, &result->gap}, cg->truth.array.data, 1 / cg->rUnit, cg->r.data, cg->p[cg->newest].data});
+  MxpLaunch(cg->device, CGReplace,
+            &(MxpCGReplaceArgs){{cg->length, cg->precision, &result->gap}, cg->truth.array.data, 1 / cg->rUnit, cg->r.data, cg->p[cg->newest].data});
   PetscCall(AddUp(cg, &result->gap, 2));
   PetscCall(MxpDownload(cg->device, truth, result, sizeof(*truth)));
   PetscCall(MxpLogFlops(cg->device, (PetscLogDouble)cg->length * (12 + 4 * cg->residual.nullVectors)));

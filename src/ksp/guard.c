@@ -100,6 +100,7 @@ PetscErrorCode MxpGuardWiden(KSP_MXP *mxp, Mat A, Mat_MXP *mat, PetscBool fully,
   mxp->floorReason = reason;
   mxp->info.escalations++;
   PetscCall(RaiseToFloor(mxp, A, mat));
-  PetscCall(PetscInfo(A, "Going on with vectors in %s and the operator in %s, because %s\n", MXPPrecisions[mxp->info.vectors], MXPPrecisions[mxp->info.matrix], reason));
+  PetscCall(PetscInfo(A, "Going on with vectors in %s and the operator in %s, because %s\n", MXPPrecisions[mxp->info.vectors], MXPPrecisions[mxp->info.matrix],
+                      reason));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -11,7 +11,7 @@ typedef enum {
   MXP_ALL_DOUBLE
 } MxpFloor;
 
-typedef struct _n_MxpCG MxpCG;
+typedef struct MxpCG MxpCG;
 
 typedef struct {
   MXPPrecision   precision;

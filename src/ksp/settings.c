@@ -30,9 +30,14 @@ PetscErrorCode KSPView_MXP(KSP ksp, PetscViewer viewer)
   if (!ascii || !mxp->involved) PetscFunctionReturn(PETSC_SUCCESS);
 
   const KSPMXPInfo *info = &mxp->info;
-  PetscCall(PetscViewerASCIIPrintf(viewer, "mxp: precision %s; the last solve ran %s, with vectors in %s and the operator in %s\n", MXPPrecisions[mxp->precision], info->fused ? "fused" : "PETSc's own loop", MXPPrecisions[info->vectors], MXPPrecisions[info->matrix]));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "mxp: precision %s; the last solve ran %s, with vectors in %s and the operator in %s\n",
+                                   MXPPrecisions[mxp->precision], info->fused ? "fused" : "PETSc's own loop", MXPPrecisions[info->vectors],
+                                   MXPPrecisions[info->matrix]));
   PetscCall(PetscViewerASCIIPrintf(viewer, "  because %s\n", info->why));
-  if (info->fused) PetscCall(PetscViewerASCIIPrintf(viewer, "  narrow iterations=%" PetscInt_FMT ", residuals recomputed in fp64=%" PetscInt_FMT ", moves to a wider precision=%" PetscInt_FMT "\n", info->narrowIterations, info->replacements, info->escalations));
+  if (info->fused)
+    PetscCall(PetscViewerASCIIPrintf(
+        viewer, "  narrow iterations=%" PetscInt_FMT ", residuals recomputed in fp64=%" PetscInt_FMT ", moves to a wider precision=%" PetscInt_FMT "\n",
+        info->narrowIterations, info->replacements, info->escalations));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -81,18 +81,19 @@ static PetscErrorCode CallInDouble(KSP ksp, KSP_MXP *mxp, PetscErrorCode (*call)
 static PetscErrorCode Solve(KSP ksp)
 {
   KSP_MXP    *mxp;
-  Mat         A;
-  Mat_MXP    *mat;
+  Mat         A, P;
+  Mat_MXP    *mat, *preconditioning;
   const char *obstacle = "this method has no fused loop";
 
   PetscFunctionBegin;
   PetscCall(KSPMXPGetState(ksp, &mxp));
-  PetscCall(KSPGetOperators(ksp, &A, NULL));
+  PetscCall(KSPGetOperators(ksp, &A, &P));
+  PetscCall(MatMXPQuery(P, &preconditioning));
   PetscCall(MatMXPQuery(A, &mat));
   mxp->involved = (PetscBool)(mat != NULL);
   mxp->info     = (KSPMXPInfo){0};
   MxpSolves.all++;
-  MxpSolves.involved += mxp->involved;
+  MxpSolves.involved += mat || preconditioning;
   if (mat && !ksp->nestlevel) PetscCall(MxpOperatorCheckUserArrays(&mat->op, A));
   if (!mat) obstacle = "the matrix is not of the plugin's types";
   else if (mxp->isCG) PetscCall(MxpCGFindObstacle(ksp, mxp, A, &obstacle));

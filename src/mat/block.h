@@ -50,14 +50,14 @@ typedef struct {
 
 typedef struct {
   MxpLayoutWork work;
-  MxpDevice  *device;
-  MxpPacked   packed;
-  MxpBuffer   buffer[MXP_BLOCK_BUFFERS];
-  int32_t    *firstSegment; /* on the host, by tile and one more */
-  int64_t     entries, filledRows, headCount, tailCount;
-  MXPPrecision needed;    /* the precision that was asked for, or a wider one that the range of the values needs */
-  PetscBool   rounded;    /* some head differs from its value */
-  double      magnitude;  /* about that of the largest value */
+  MxpDevice    *device;
+  MxpPacked     packed;
+  MxpBuffer     buffer[MXP_BLOCK_BUFFERS];
+  int32_t      *firstSegment; /* on the host, by tile and one more */
+  int64_t       entries, filledRows, headCount, tailCount;
+  MXPPrecision  needed;    /* the precision that was asked for, or a wider one that the range of the values needs */
+  PetscBool     rounded;   /* some head differs from its value */
+  double        magnitude; /* about that of the largest value */
 } MxpBlock;
 
 /* How to store the values */

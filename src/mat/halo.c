@@ -97,7 +97,9 @@ static void *Received(const MxpHalo *halo)
 PetscErrorCode MxpHaloBegin(MxpHalo *halo, MxpArray x)
 {
   MxpDevice         *device = halo->device;
-  const PetscMemType type   = !device->gpu || halo->pinned ? PETSC_MEMTYPE_HOST : device->family == &MxpFamilies[MXP_CUDA] ? PETSC_MEMTYPE_CUDA : PETSC_MEMTYPE_HIP;
+  const PetscMemType type   = !device->gpu || halo->pinned               ? PETSC_MEMTYPE_HOST
+                              : device->family == &MxpFamilies[MXP_CUDA] ? PETSC_MEMTYPE_CUDA
+                                                                         : PETSC_MEMTYPE_HIP;
 
   PetscFunctionBegin;
   MxpLaunch(device, Gather, &(MxpGatherArgs){x, halo->index.data, halo->send.data}, halo->sends);

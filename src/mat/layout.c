@@ -51,7 +51,8 @@ void MxpBlockSetMirrored(MxpBlock *block, PetscBool mirrored)
   band->mirrored   = mirrored ? band->width / 2 : 0;
   block->headCount = (band->width - band->mirrored) * band->pitch;
   block->tailCount = band->width * band->pitch;
-  for (int k = band->width - 1; k >= 0; k--) band->head[k] = k < band->mirrored ? band->head[band->width - 1 - k] + band->offset[k] : (k - band->mirrored) * band->pitch;
+  for (int k = band->width - 1; k >= 0; k--)
+    band->head[k] = k < band->mirrored ? band->head[band->width - 1 - k] + band->offset[k] : (k - band->mirrored) * band->pitch;
 }
 
 /* Leaves the band's width 0 if the matrix is not one. Halving the heads pays for more padding. */
@@ -87,11 +88,16 @@ PetscErrorCode MxpBlockLayOut(MxpBlock *block, MxpDevice *device, const MxpCSR *
   PetscInt   filled  = 0;
 
   PetscFunctionBegin;
-  PetscCheck(PetscMax(csr->rows, csr->columns) <= INT32_MAX - (1 << 24), PETSC_COMM_SELF, PETSC_ERR_SUP, "One rank's part of the matrix has too many rows or columns to pack (%" PetscInt_FMT " by %" PetscInt_FMT ")", csr->rows, csr->columns);
+  PetscCheck(PetscMax(csr->rows, csr->columns) <= INT32_MAX - (1 << 24), PETSC_COMM_SELF, PETSC_ERR_SUP,
+             "One rank's part of the matrix has too many rows or columns to pack (%" PetscInt_FMT " by %" PetscInt_FMT ")", csr->rows, csr->columns);
   PetscCall(MxpBlockDestroy(block));
   block->device  = device;
   block->entries = csr->start[csr->rows];
-  *m             = (MxpPacked){.rows = (int32_t)csr->rows, .columns = (int32_t)csr->columns, .height = height, .slices = (int32_t)MxpDivideUp(csr->rows, height), .block = MxpGuessBlockSize(csr)};
+  *m             = (MxpPacked){.rows    = (int32_t)csr->rows,
+                               .columns = (int32_t)csr->columns,
+                               .height  = height,
+                               .slices  = (int32_t)MxpDivideUp(csr->rows, height),
+                               .block   = MxpGuessBlockSize(csr)};
   for (PetscInt row = 0; row < csr->rows; row++) filled += MxpRowLength(csr, row) > 0;
   block->filledRows = filled;
   if (csr->target) PetscCall(MxpUploadNew(device, csr->target, (size_t)m->rows * sizeof(int32_t), &block->buffer[MXP_TARGET]));

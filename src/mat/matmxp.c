@@ -167,7 +167,10 @@ static PetscErrorCode MatConvertFrom_MXP(Mat A, MatType type, MatReuse reuse, Ma
 static PetscErrorCode CheckNothingLost(Mat A, const MxpFamily *family)
 {
   PetscFunctionBegin;
-  PetscCheck(A->insertmode == NOT_SET_VALUES, PETSC_COMM_SELF, PETSC_ERR_ORDER, "Setting the type %s discards values that were set but not assembled. Call MatSetType() or MatSetFromOptions() before MatSetValues(), or after MatAssemblyEnd()", family->matType);
+  PetscCheck(
+      A->insertmode == NOT_SET_VALUES, PETSC_COMM_SELF, PETSC_ERR_ORDER,
+      "Setting the type %s discards values that were set but not assembled. Call MatSetType() or MatSetFromOptions() before MatSetValues(), or after MatAssemblyEnd()",
+      family->matType);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -206,8 +209,14 @@ static PetscErrorCode Create(Mat A, const MxpFamily *family, const char kind[])
 }
 
 #define DEFINE_CONSTRUCTORS(id) \
-  static PetscErrorCode MatCreateSeq_##id(Mat A) { return Create(A, &MxpFamilies[id], "seq"); } \
-  static PetscErrorCode MatCreateMPI_##id(Mat A) { return Create(A, &MxpFamilies[id], "mpi"); }
+  static PetscErrorCode MatCreateSeq_##id(Mat A) \
+  { \
+    return Create(A, &MxpFamilies[id], "seq"); \
+  } \
+  static PetscErrorCode MatCreateMPI_##id(Mat A) \
+  { \
+    return Create(A, &MxpFamilies[id], "mpi"); \
+  }
 DEFINE_CONSTRUCTORS(MXP_HOST)
 DEFINE_CONSTRUCTORS(MXP_CUDA)
 DEFINE_CONSTRUCTORS(MXP_HIP)
@@ -215,9 +224,9 @@ DEFINE_CONSTRUCTORS(MXP_HIP)
 PetscErrorCode MatMXPRegisterTypes(void)
 {
   PetscErrorCode (*const create[MXP_FAMILIES][2])(Mat) = {
-    {MatCreateSeq_MXP_HOST, MatCreateMPI_MXP_HOST},
-    {MatCreateSeq_MXP_CUDA, MatCreateMPI_MXP_CUDA},
-    {MatCreateSeq_MXP_HIP,  MatCreateMPI_MXP_HIP },
+      {MatCreateSeq_MXP_HOST, MatCreateMPI_MXP_HOST},
+      {MatCreateSeq_MXP_CUDA, MatCreateMPI_MXP_CUDA},
+      {MatCreateSeq_MXP_HIP, MatCreateMPI_MXP_HIP},
   };
 
   PetscFunctionBegin;

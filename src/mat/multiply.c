@@ -104,8 +104,10 @@ static PetscErrorCode MatResidual_MXP(Mat A, Vec b, Vec x, Vec r)
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
-  PetscCheck(A->assembled && x != r, PetscObjectComm((PetscObject)A), PETSC_ERR_ARG_WRONGSTATE, "The matrix must be assembled, and x and r must be different vectors");
-  PetscCheck(x->map->n == A->cmap->n && b->map->n == A->rmap->n && r->map->n == A->rmap->n, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ, "The local sizes of b, x and r do not match the matrix");
+  PetscCheck(A->assembled && x != r, PetscObjectComm((PetscObject)A), PETSC_ERR_ARG_WRONGSTATE,
+             "The matrix must be assembled, and x and r must be different vectors");
+  PetscCheck(x->map->n == A->cmap->n && b->map->n == A->rmap->n && r->map->n == A->rmap->n, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ,
+             "The local sizes of b, x and r do not match the matrix");
   if (A->ops->mult != MatMult_MXP || StaysOnHost(A, mxp, x, b, r)) {
     PetscCall(MatMult(A, x, r));
     PetscCall(VecAYPX(r, -1, b));
@@ -164,7 +166,9 @@ static PetscErrorCode MatProductSetFromOptions_MXP_Dense(Mat C)
   PetscFunctionBegin;
   PetscCall(MatMXPQuery(A, &mxp));
   PetscCall(MatGetCurrentMemType(B, &where));
-  if (mxp && C->product->type == MATPRODUCT_AB && (!mxp->exact || (mxp->family->native && PetscMemTypeDevice(where) && A->rmap->N / A->rmap->size >= COLUMN_ROWS))) PetscFunctionReturn(PETSC_SUCCESS);
+  if (mxp && C->product->type == MATPRODUCT_AB &&
+      (!mxp->exact || (mxp->family->native && PetscMemTypeDevice(where) && A->rmap->N / A->rmap->size >= COLUMN_ROWS)))
+    PetscFunctionReturn(PETSC_SUCCESS);
   if (mxp && C->product->type == MATPRODUCT_AtB && !mxp->exact) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(NameDenseProduct(A, ((PetscObject)B)->type_name, name));
   PetscCall(PetscObjectQueryFunction((PetscObject)B, name, &stock));

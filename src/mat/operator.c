@@ -221,7 +221,15 @@ PetscErrorCode MxpOperatorApply(MxpOperator *op, const MxpProduct *product)
 {
   const MxpBlock *local = &op->block[MXP_LOCAL], *ghost = &op->block[MXP_GHOST];
   const PetscBool border = (PetscBool)(op->parallel && op->ghostRows), narrow = (PetscBool)(product->y.precision != MXP_PRECISION_DOUBLE);
-  MxpProductArgs  args   = {MxpBlockSource(local, product->exact), product->x, product->y, product->z, product->x.data, product->factor, product->dot, .gate = product->gate, .matrix = local->packed};
+  MxpProductArgs  args = {MxpBlockSource(local, product->exact),
+                          product->x,
+                          product->y,
+                          product->z,
+                          product->x.data,
+                          product->factor,
+                          product->dot,
+                          .gate   = product->gate,
+                          .matrix = local->packed};
 
   PetscFunctionBegin;
   if (op->parallel) PetscCall(MxpHaloBegin(&op->halo, product->x));

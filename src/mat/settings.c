@@ -13,7 +13,8 @@ PetscErrorCode MatSetFromOptions_MXP(Mat A, PetscOptionItems PetscOptionsObject)
   PetscOptionsHeadBegin(PetscOptionsObject, "Mixed-precision Mat options");
   PetscCall(MxpOptionsPrecision(PetscOptionsObject, "-mat_mxp_precision", "Precision of the operator inside solvers", "MatMXPSetPrecision", &precision, NULL));
   PetscCall(MatMXPSetPrecision(A, precision));
-  PetscCall(PetscOptionsBool("-mat_mxp_exact", "False: every product uses the rounded values, and solvers solve the rounded system", "MatMXPSetExact", mxp->exact, &mxp->exact, NULL));
+  PetscCall(PetscOptionsBool("-mat_mxp_exact", "False: every product uses the rounded values, and solvers solve the rounded system", "MatMXPSetExact",
+                             mxp->exact, &mxp->exact, NULL));
   PetscOptionsHeadEnd();
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -25,8 +26,10 @@ static PetscErrorCode Describe(Mat A, const Mat_MXP *mxp, PetscViewer viewer)
   PetscFunctionBegin;
   PetscCall(MatMXPGetInfo(A, &info));
   if (!info.type) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(PetscViewerASCIIPrintf(viewer, "%s: precision %s, packed in %s with %.2f bytes per entry\n", info.type, MXPPrecisions[mxp->precision], MXPPrecisions[info.precision], (double)info.bytesPerEntry));
-  if (mxp->exact) PetscCall(PetscViewerASCIIPrintf(viewer, "  products with fp64 vectors are exact, with %.2f bytes per entry\n", (double)info.exactBytesPerEntry));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "%s: precision %s, packed in %s with %.2f bytes per entry\n", info.type, MXPPrecisions[mxp->precision],
+                                   MXPPrecisions[info.precision], (double)info.bytesPerEntry));
+  if (mxp->exact)
+    PetscCall(PetscViewerASCIIPrintf(viewer, "  products with fp64 vectors are exact, with %.2f bytes per entry\n", (double)info.exactBytesPerEntry));
   else PetscCall(PetscViewerASCIIPrintf(viewer, "  not exact: all products and solvers use the rounded values\n"));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -196,7 +199,7 @@ PetscErrorCode MatMXPGetExact(Mat A, PetscBool *exact)
 PetscErrorCode MatMXPGetInfo(Mat A, MatMXPInfo *info)
 {
   Mat_MXP *mxp;
-  double   sums[3] = {0, 0, 0};
+  double   sums[3]   = {0, 0, 0};
   int      widest[2] = {0, MXP_PRECISION_AUTO};
 
   PetscFunctionBegin;

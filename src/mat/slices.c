@@ -83,8 +83,8 @@ static PetscErrorCode AddSegments(MxpBlock *block, const MxpCSR *csr)
   PetscCall(MxpUploadNew(block->device, work->segment, (size_t)m->segments * sizeof(MxpSegment), &block->buffer[MXP_SEGMENT]));
   PetscCall(MxpUploadNew(block->device, work->segments, ((size_t)m->rows + 1) * sizeof(int32_t), &block->buffer[MXP_FIRST_SEGMENT]));
   PetscCall(MxpReserve(block->device, (size_t)m->segments * sizeof(double), &block->buffer[MXP_SEGMENT_SUM]));
-  m->segment      = block->buffer[MXP_SEGMENT].data;
-  m->segmentSum   = block->buffer[MXP_SEGMENT_SUM].data;
+  m->segment    = block->buffer[MXP_SEGMENT].data;
+  m->segmentSum = block->buffer[MXP_SEGMENT_SUM].data;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -153,7 +153,8 @@ static PetscErrorCode PlaceSlices(MxpBlock *block, MxpSlice *slices, const int64
     }
   }
   PetscCall(PetscHMapIDestroy(&table.known));
-  PetscCheck(values <= UINT32_MAX && indices <= UINT32_MAX, PETSC_COMM_SELF, PETSC_ERR_SUP, "One rank's part of the matrix has too many entries to pack (%" PetscInt64_FMT ")", (PetscInt64)block->entries);
+  PetscCheck(values <= UINT32_MAX && indices <= UINT32_MAX, PETSC_COMM_SELF, PETSC_ERR_SUP,
+             "One rank's part of the matrix has too many entries to pack (%" PetscInt64_FMT ")", (PetscInt64)block->entries);
   block->headCount = block->tailCount = values * m->height;
   PetscCall(MxpUploadNew(block->device, offsets, table.count * sizeof(*offsets), &block->buffer[MXP_DIAGONAL_OFFSETS]));
   PetscCall(MxpReserve(block->device, (size_t)indices * m->height * sizeof(uint16_t), &block->buffer[MXP_INDICES]));
@@ -166,8 +167,8 @@ static PetscErrorCode PlaceSlices(MxpBlock *block, MxpSlice *slices, const int64
 
 PetscErrorCode MxpLayOutSlices(MxpBlock *block, const MxpCSR *csr, MxpPattern pattern)
 {
-  MxpPacked     *m    = &block->packed;
-  MxpLayoutWork *work = &block->work;
+  MxpPacked     *m     = &block->packed;
+  MxpLayoutWork *work  = &block->work;
   int            flags = 0;
 
   PetscFunctionBegin;

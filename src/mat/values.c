@@ -31,7 +31,8 @@ static PetscErrorCode NextChunk(MxpBlock *block, const MxpCSR *csr, Chunk *chunk
   while (chunk->endTile < tiles && TileStart(csr, chunk->endTile + 1) - chunk->firstEntry <= size) chunk->endTile++;
   chunk->entries = TileStart(csr, chunk->endTile) - chunk->firstEntry;
   chunk->values  = PetscSafePointerPlusOffset(csr->values, chunk->firstEntry);
-  if (!csr->deviceColumn) PetscCall(MxpShare(block->device, chunk->values, (size_t)chunk->entries * sizeof(double), &block->buffer[MXP_VALUES], (const void **)&chunk->values));
+  if (!csr->deviceColumn)
+    PetscCall(MxpShare(block->device, chunk->values, (size_t)chunk->entries * sizeof(double), &block->buffer[MXP_VALUES], (const void **)&chunk->values));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -93,16 +94,21 @@ static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, double
   PetscFunctionBegin;
   PetscCall(Reserve(block, MXP_HEADS, heads ? block->headCount : 0, MxpBytes(plan.precision), &m->heads));
   PetscCall(Reserve(block, MXP_TAILS, plan.tail != MXP_TAIL_NONE ? block->tailCount : 0, plan.tail == MXP_TAIL_DOUBLE ? 8 : 4, &m->tails));
-  PetscCall(Reserve(block, MXP_CORRECTION, correct ? MxpDivideUp(m->rows, MXP_TILE) * MXP_TILE : 0, MxpBytes(MxpCorrectionPrecision(plan.precision)), &m->correction));
+  PetscCall(Reserve(block, MXP_CORRECTION, correct ? MxpDivideUp(m->rows, MXP_TILE) * MXP_TILE : 0, MxpBytes(MxpCorrectionPrecision(plan.precision)),
+                    &m->correction));
   PetscCall(MxpReserve(device, (size_t)m->segments * m->height * sizeof(MxpRowErrors), &buffer[MXP_SEGMENT_ERRORS]));
   PetscCall(MxpZero(&buffer[MXP_FINDINGS]));
-  m->precision  = plan.precision;
-  m->tailKind   = plan.tail;
-  m->scale      = plan.scale;
+  m->precision = plan.precision;
+  m->tailKind  = plan.tail;
+  m->scale     = plan.scale;
 
-  MxpPackValuesArgs args = {
-    .matrix = *m, .pattern = {device->separate ? buffer[MXP_START].data : csr->start, NULL, sizeof(PetscInt)}, .heads = heads, .square = csr->square, .diagonal = diagonal, .segmentErrors = buffer[MXP_SEGMENT_ERRORS].data, .findings = buffer[MXP_FINDINGS].data
-  };
+  MxpPackValuesArgs args = {.matrix        = *m,
+                            .pattern       = {device->separate ? buffer[MXP_START].data : csr->start, NULL, sizeof(PetscInt)},
+                            .heads         = heads,
+                            .square        = csr->square,
+                            .diagonal      = diagonal,
+                            .segmentErrors = buffer[MXP_SEGMENT_ERRORS].data,
+                            .findings      = buffer[MXP_FINDINGS].data};
   for (Chunk chunk = {0}; chunk.endTile * MXP_TILE < csr->rows;) {
     PetscCall(NextChunk(block, csr, &chunk));
     args.values     = chunk.values;
@@ -121,7 +127,11 @@ static Plan MakePlan(MXPPrecision precision, PetscBool exact, double largest, Pe
 
   const int top      = precision == MXP_PRECISION_HALF ? (sure ? 14 : 8) : (sure ? 100 : 0);
   const int exponent = largest > 0 ? ilogb(largest) - top : 0;
-  return (Plan){precision, !exact ? MXP_TAIL_NONE : precision == MXP_PRECISION_SINGLE ? MXP_TAIL_REMAINDER : MXP_TAIL_DOUBLE, ldexp(1, PetscClipInterval(exponent, -1000, 1000)), PETSC_FALSE};
+  return (Plan){precision,
+                !exact                              ? MXP_TAIL_NONE
+                : precision == MXP_PRECISION_SINGLE ? MXP_TAIL_REMAINDER
+                                                    : MXP_TAIL_DOUBLE,
+                ldexp(1, PetscClipInterval(exponent, -1000, 1000)), PETSC_FALSE};
 }
 
 /* diagonal: see MxpPackValuesArgs. */
@@ -179,7 +189,7 @@ size_t MxpBlockBytesRead(const MxpBlock *block, PetscBool exact)
 {
   const MxpSource  source = MxpBlockSource(block, exact);
   const MxpBuffer *buffer = block->buffer;
-  size_t           bytes  = buffer[MXP_SLICE].bytes + buffer[MXP_DIAGONAL_OFFSETS].bytes + buffer[MXP_INDICES].bytes + buffer[MXP_ORDER].bytes + buffer[MXP_TARGET].bytes;
+  size_t bytes = buffer[MXP_SLICE].bytes + buffer[MXP_DIAGONAL_OFFSETS].bytes + buffer[MXP_INDICES].bytes + buffer[MXP_ORDER].bytes + buffer[MXP_TARGET].bytes;
 
   if (source != MXP_SOURCE_DOUBLE) bytes += buffer[MXP_HEADS].bytes;
   return bytes + buffer[MxpIsRounded(source) ? MXP_CORRECTION : MXP_TAILS].bytes;

@@ -67,7 +67,10 @@ static PetscErrorCode CreateVec(Vec v, VecType type)
 }
 
 #define DEFINE_VEC_CONSTRUCTOR(id) \
-  static PetscErrorCode CreateVec_##id(Vec v) { return CreateVec(v, MxpFamilies[id].stockVecType); }
+  static PetscErrorCode CreateVec_##id(Vec v) \
+  { \
+    return CreateVec(v, MxpFamilies[id].stockVecType); \
+  }
 DEFINE_VEC_CONSTRUCTOR(MXP_HOST)
 DEFINE_VEC_CONSTRUCTOR(MXP_CUDA)
 DEFINE_VEC_CONSTRUCTOR(MXP_HIP)
@@ -135,8 +138,14 @@ static PetscErrorCode CreateMat(Mat A, int slot, PetscErrorCode (*setFromOptions
 
 #define MAT_SLOTS(X) X(0) X(1) X(2) X(3) X(4) X(5)
 #define DEFINE_MAT_CONSTRUCTOR(slot) \
-  static PetscErrorCode SetMatFromOptions_##slot(Mat A, PetscOptionItems items) { return SetMatFromOptions(A, items, slot); } \
-  static PetscErrorCode CreateMat_##slot(Mat A) { return CreateMat(A, slot, SetMatFromOptions_##slot); }
+  static PetscErrorCode SetMatFromOptions_##slot(Mat A, PetscOptionItems items) \
+  { \
+    return SetMatFromOptions(A, items, slot); \
+  } \
+  static PetscErrorCode CreateMat_##slot(Mat A) \
+  { \
+    return CreateMat(A, slot, SetMatFromOptions_##slot); \
+  }
 #define LIST_MAT_CONSTRUCTOR(slot) CreateMat_##slot,
 MAT_SLOTS(DEFINE_MAT_CONSTRUCTOR)
 
@@ -181,8 +190,10 @@ static PetscErrorCode CreateDM(DM dm)
 }
 
 /* KSPSetType() does not tell a constructor which type it is for, so each type needs a function of its own. */
-#define EIGHT(X, n)     X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
-#define OCTAL_SLOTS(X) EIGHT(X, 00) EIGHT(X, 01) EIGHT(X, 02) EIGHT(X, 03) EIGHT(X, 04) EIGHT(X, 05) EIGHT(X, 06) EIGHT(X, 07) EIGHT(X, 010) EIGHT(X, 011) EIGHT(X, 012) EIGHT(X, 013)
+#define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
+#define OCTAL_SLOTS(X) \
+  EIGHT(X, 00) \
+  EIGHT(X, 01) EIGHT(X, 02) EIGHT(X, 03) EIGHT(X, 04) EIGHT(X, 05) EIGHT(X, 06) EIGHT(X, 07) EIGHT(X, 010) EIGHT(X, 011) EIGHT(X, 012) EIGHT(X, 013)
 
 static const char **kspTypes;
 
@@ -198,7 +209,10 @@ static PetscErrorCode CreateKSP(KSP ksp, int slot)
 }
 
 #define DEFINE_KSP_CONSTRUCTOR(slot) \
-  static PetscErrorCode CreateKSP_##slot(KSP ksp) { return CreateKSP(ksp, slot); }
+  static PetscErrorCode CreateKSP_##slot(KSP ksp) \
+  { \
+    return CreateKSP(ksp, slot); \
+  }
 #define LIST_KSP_CONSTRUCTOR(slot) CreateKSP_##slot,
 OCTAL_SLOTS(DEFINE_KSP_CONSTRUCTOR)
 
@@ -240,7 +254,10 @@ static PetscErrorCode WarnIfUnused(void)
   PetscFunctionBegin;
   PetscCall(FindMatFamily(&family));
   if (family && MxpSolves.all && !MxpSolves.involved && !PetscGlobalRank) {
-    PetscCall(PetscFPrintf(PETSC_COMM_SELF, PETSC_STDERR, "WARNING! -mat_type %s was given, but no solve had a matrix of that type. It reaches AIJ matrices on which the program calls MatSetFromOptions(), and those of a DM.\n", family->matType));
+    PetscCall(PetscFPrintf(
+        PETSC_COMM_SELF, PETSC_STDERR,
+        "WARNING! -mat_type %s was given, but no solve had a matrix of that type. It reaches AIJ matrices on which the program calls MatSetFromOptions(), and those of a DM.\n",
+        family->matType));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }

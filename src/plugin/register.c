@@ -7,7 +7,9 @@ static PetscBool initialized;
 static PetscErrorCode CheckFeature(const char feature[], PetscBool built, PetscBool running)
 {
   PetscFunctionBegin;
-  PetscCheck(built == running, PETSC_COMM_SELF, PETSC_ERR_LIB, "libpetscmxp was built against a PETSc %s %s, and is loaded into one %s. Rebuild it against this PETSc", built ? "with" : "without", feature, running ? "with" : "without");
+  PetscCheck(built == running, PETSC_COMM_SELF, PETSC_ERR_LIB,
+             "libpetscmxp was built against a PETSc %s %s, and is loaded into one %s. Rebuild it against this PETSc", built ? "with" : "without", feature,
+             running ? "with" : "without");
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -26,7 +28,8 @@ static PetscErrorCode CheckPetsc(void)
   PetscCall(CheckFeature("indices of this size", PETSC_TRUE, (PetscBool)(intBytes == sizeof(PetscInt))));
   PetscCall(CheckFeature("real double scalars", PETSC_TRUE, (PetscBool)(scalarBytes == sizeof(double) && realBytes == sizeof(double))));
   PetscCall(PetscGetVersionNumber(&major, &minor, &patch, NULL));
-  PetscCheck(major == PETSC_VERSION_MAJOR && minor == PETSC_VERSION_MINOR && patch == PETSC_VERSION_SUBMINOR, PETSC_COMM_SELF, PETSC_ERR_LIB, "libpetscmxp was built against PETSc %d.%d.%d, and is loaded into %d.%d.%d. Rebuild it against this PETSc", PETSC_VERSION_MAJOR,
+  PetscCheck(major == PETSC_VERSION_MAJOR && minor == PETSC_VERSION_MINOR && patch == PETSC_VERSION_SUBMINOR, PETSC_COMM_SELF, PETSC_ERR_LIB,
+             "libpetscmxp was built against PETSc %d.%d.%d, and is loaded into %d.%d.%d. Rebuild it against this PETSc", PETSC_VERSION_MAJOR,
              PETSC_VERSION_MINOR, PETSC_VERSION_SUBMINOR, (int)major, (int)minor, (int)patch);
   PetscCall(PetscHasExternalPackage("cuda", &has));
   PetscCall(CheckFeature("CUDA", (PetscBool)PetscDefined(HAVE_CUDA), has));

@@ -15,12 +15,15 @@
 
 /* On a PETSc without support for a GPU, its types extend the host types and solves are offloaded. */
 #define GPU_FAMILY(NAME, vec, mat) \
-  {#NAME, "mxp" vec, "mxp" vec "single", PetscDefined(HAVE_##NAME) ? vec : VECSTANDARD, "mxp" mat, PetscDefined(HAVE_##NAME) ? mat : MATAIJ, mat "mxp", FILL_##NAME, PETSC_DEVICE_##NAME, (PetscBool)PetscDefined(HAVE_##NAME)}
+  { \
+    #NAME, "mxp" vec, "mxp" vec "single", PetscDefined(HAVE_##NAME) ? vec : VECSTANDARD, "mxp" mat, PetscDefined(HAVE_##NAME) ? mat : MATAIJ, mat "mxp", \
+        FILL_##NAME, PETSC_DEVICE_##NAME, (PetscBool)PetscDefined(HAVE_##NAME) \
+  }
 
 const MxpFamily MxpFamilies[MXP_FAMILIES] = {
-  {"CPU", VECMXP, VECMXP "single", VECSTANDARD, MATMXPAIJ, MATAIJ, "aijmxp", MxpBackendHost, PETSC_DEVICE_HOST, PETSC_FALSE},
-  GPU_FAMILY(CUDA, "cuda", "aijcusparse"),
-  GPU_FAMILY(HIP, "hip", "aijhipsparse"),
+    {"CPU", VECMXP, VECMXP "single", VECSTANDARD, MATMXPAIJ, MATAIJ, "aijmxp", MxpBackendHost, PETSC_DEVICE_HOST, PETSC_FALSE},
+    GPU_FAMILY(CUDA, "cuda", "aijcusparse"),
+    GPU_FAMILY(HIP, "hip", "aijhipsparse"),
 };
 
 PetscLogEvent MXP_Pack, MXP_Mult, MXP_Vec, MXP_CGSteps, MXP_CGResidual, MXP_CopyToGPU, MXP_CopyFromGPU;
@@ -53,11 +56,15 @@ PetscErrorCode MxpSysInitialize(void)
   settings.separate = PETSC_FALSE;
   settings.height   = 32;
   PetscOptionsBegin(PETSC_COMM_WORLD, NULL, "Mixed-precision (petsc-mxp " MXP_VERSION ") options", NULL);
-  PetscCall(PetscOptionsBoundedReal("-mxp_memory_limit", "MiB that the plugin may allocate on a rank's device, or 0 for no limit", NULL, settings.limit, &settings.limit, NULL, 0));
-  PetscCall(PetscOptionsBool("-mxp_host_separate", "For tests: copy data to and from the CPU backend as if it were a GPU", NULL, settings.separate, &settings.separate, NULL));
-  PetscCall(PetscOptionsInt("-mxp_host_slice_height", "For tests: rows in a slice on the CPU backend, 32 or 64", NULL, settings.height, &settings.height, NULL));
+  PetscCall(PetscOptionsBoundedReal("-mxp_memory_limit", "MiB that the plugin may allocate on a rank's device, or 0 for no limit", NULL, settings.limit,
+                                    &settings.limit, NULL, 0));
+  PetscCall(PetscOptionsBool("-mxp_host_separate", "For tests: copy data to and from the CPU backend as if it were a GPU", NULL, settings.separate,
+                             &settings.separate, NULL));
+  PetscCall(
+      PetscOptionsInt("-mxp_host_slice_height", "For tests: rows in a slice on the CPU backend, 32 or 64", NULL, settings.height, &settings.height, NULL));
   PetscOptionsEnd();
-  PetscCheck(settings.height == 32 || settings.height == 64, PETSC_COMM_WORLD, PETSC_ERR_ARG_OUTOFRANGE, "-mxp_host_slice_height is %" PetscInt_FMT ", and must be 32 or 64", settings.height);
+  PetscCheck(settings.height == 32 || settings.height == 64, PETSC_COMM_WORLD, PETSC_ERR_ARG_OUTOFRANGE,
+             "-mxp_host_slice_height is %" PetscInt_FMT ", and must be 32 or 64", settings.height);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -96,10 +103,12 @@ static PetscErrorCode Open(const MxpFamily *family, MxpDevice *device)
   int       count  = 0;
 
   PetscFunctionBegin;
-  PetscCheck(family->fill, PETSC_COMM_SELF, PETSC_ERR_SUP_SYS, "The types %s and %s need the %s backend, and libpetscmxp was built without it. " USE_CPU_TYPES, family->vecType, family->matType, family->name);
+  PetscCheck(family->fill, PETSC_COMM_SELF, PETSC_ERR_SUP_SYS, "The types %s and %s need the %s backend, and libpetscmxp was built without it. " USE_CPU_TYPES,
+             family->vecType, family->matType, family->name);
   family->fill(&opened.backend);
   const int code = opened.backend.runtime.count(&count);
-  PetscCheck(!code && count, PETSC_COMM_SELF, PETSC_ERR_GPU_RESOURCE, "The types %s and %s need a %s GPU, and there is none (%s). " USE_CPU_TYPES, family->vecType, family->matType, family->name, code ? opened.backend.runtime.describe(code) : "no devices");
+  PetscCheck(!code && count, PETSC_COMM_SELF, PETSC_ERR_GPU_RESOURCE, "The types %s and %s need a %s GPU, and there is none (%s). " USE_CPU_TYPES,
+             family->vecType, family->matType, family->name, code ? opened.backend.runtime.describe(code) : "no devices");
   if (opened.gpu) PetscCall(ChooseGPU(family, count, &id));
   MxpCall(&opened, opened.backend.runtime.open(&opened.queue, (int)id));
   if (!opened.gpu) opened.queue.height = (int)settings.height;

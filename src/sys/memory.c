@@ -26,7 +26,8 @@ static PetscErrorCode Reserve(MxpDevice *device, size_t bytes, PetscBool pinned,
 
   const PetscBool allowed = (PetscBool)(pinned || bytes <= device->limit - device->used);
   const int       code    = allowed ? device->backend.runtime.allocate(&data, bytes, pinned) : 0;
-  PetscCheck(allowed && !code, PETSC_COMM_SELF, PETSC_ERR_GPU_RESOURCE, "Out of %s%s memory: petsc-mxp holds %.1f MiB and cannot get %.1f MiB more (%s)", pinned ? "pinned " : "", device->family->name, (double)device->used / mebibyte, (double)bytes / mebibyte,
+  PetscCheck(allowed && !code, PETSC_COMM_SELF, PETSC_ERR_GPU_RESOURCE, "Out of %s%s memory: petsc-mxp holds %.1f MiB and cannot get %.1f MiB more (%s)",
+             pinned ? "pinned " : "", device->family->name, (double)device->used / mebibyte, (double)bytes / mebibyte,
              allowed ? device->backend.runtime.describe(code) : "over -mxp_memory_limit");
   if (!pinned) device->used += bytes;
   *buffer = (MxpBuffer){data, bytes, device, pinned};

@@ -3,7 +3,8 @@
 
 const char *const MXPPrecisions[] = {"auto", "double", "single", "half", "bfloat16", "MXPPrecision", "MXP_PRECISION_", NULL};
 
-PetscErrorCode MxpOptionsPrecision(PetscOptionItems PetscOptionsObject, const char option[], const char text[], const char manual[], MXPPrecision *precision, PetscBool *set)
+PetscErrorCode MxpOptionsPrecision(PetscOptionItems PetscOptionsObject, const char option[], const char text[], const char manual[], MXPPrecision *precision,
+                                   PetscBool *set)
 {
   const char *const words[] = {"auto", "double", "single", "half", "bfloat16", "fp64", "fp32", "fp16", "bf16"};
   PetscInt          word    = *precision;

@@ -22,7 +22,7 @@ typedef struct {
   const char *name;
   VecType     vecType, singleVecType, stockVecType;
   MatType     matType, stockMatType;
-  MatType     aijMatType; /* another name for matType. PETSc keeps a matrix's data, and a DM's type, only under a name that begins with "aij". */
+  MatType     aijMatType;     /* another name for matType. PETSc keeps a matrix's data, and a DM's type, only under a name that begins with "aij". */
   void (*fill)(MxpBackend *); /* NULL if the library was built without it */
   PetscDeviceType petscDevice;
   PetscBool       native; /* PETSc itself keeps data on this kind of GPU */
@@ -30,7 +30,7 @@ typedef struct {
 
 PETSC_INTERN const MxpFamily MxpFamilies[MXP_FAMILIES];
 
-typedef struct _n_MxpDevice MxpDevice;
+typedef struct MxpDevice MxpDevice;
 
 typedef struct {
   void      *data;
@@ -39,7 +39,7 @@ typedef struct {
   PetscBool  pinned;
 } MxpBuffer;
 
-struct _n_MxpDevice {
+struct MxpDevice {
   const MxpFamily *family;
   MxpBackend       backend;
   MxpQueue         queue;

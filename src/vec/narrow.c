@@ -3,11 +3,11 @@
 
 typedef struct {
   VECHEADER /* always NULL: code that takes this for a stock GPU vector then fails, instead of reading garbage */
-  MxpDevice   *device;
-  MxpBuffer    storage;
-  PetscScalar *host, *ownHost; /* they differ while an array is placed */
-  PetscBool    storageValid, hostValid;
-  Vec          twin; /* a stock vector over the host copy, which stashes and assembles values */
+      MxpDevice   *device;
+  MxpBuffer        storage;
+  PetscScalar     *host, *ownHost; /* they differ while an array is placed */
+  PetscBool        storageValid, hostValid;
+  Vec              twin;        /* a stock vector over the host copy, which stashes and assembles values */
   PetscObjectState copiedState; /* of a subvector, when it was taken */
 } Vec_Narrow;
 
@@ -35,7 +35,10 @@ static PetscErrorCode CheckNotBypassed(Vec v)
 {
   PetscFunctionBegin;
 #if PetscDefined(HAVE_DEVICE)
-  PetscCheck(!v->spptr, PETSC_COMM_SELF, PETSC_ERR_ARG_WRONG, "A vector of type %s was given to code that takes a GPU array of doubles from it, such as VecCUDAGetArray() or a stock GPU matrix. Use a vector of precision double there", ((PetscObject)v)->type_name);
+  PetscCheck(
+      !v->spptr, PETSC_COMM_SELF, PETSC_ERR_ARG_WRONG,
+      "A vector of type %s was given to code that takes a GPU array of doubles from it, such as VecCUDAGetArray() or a stock GPU matrix. Use a vector of precision double there",
+      ((PetscObject)v)->type_name);
 #endif
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -145,7 +148,8 @@ static PetscErrorCode VecPlaceArray_Narrow(Vec v, const PetscScalar array[])
   Vec_Narrow *narrow = v->data;
 
   PetscFunctionBegin;
-  PetscCheck(narrow->host == narrow->ownHost, PETSC_COMM_SELF, PETSC_ERR_ARG_WRONGSTATE, "VecPlaceArray() was already called on this vector, without a call to VecResetArray()");
+  PetscCheck(narrow->host == narrow->ownHost, PETSC_COMM_SELF, PETSC_ERR_ARG_WRONGSTATE,
+             "VecPlaceArray() was already called on this vector, without a call to VecResetArray()");
   PetscCall(UpdateHost(v, PETSC_TRUE));
   narrow->host = (PetscScalar *)array;
   PetscCall(HostWasWritten(v));
@@ -291,43 +295,43 @@ static PetscErrorCode VecRestoreSubVector_Narrow(Vec v, IS is, Vec *sub)
 static void SetOperations(struct _VecOps *ops, const struct _VecOps *host)
 {
   *ops = (struct _VecOps){
-    .destroy          = VecDestroy_Narrow,
-    .duplicate        = VecDuplicate_Narrow,
-    .duplicatevecs    = VecDuplicateVecs_Narrow,
-    .setfromoptions   = VecSetFromOptions_MXP,
-    .getarray         = VecGetArray_Narrow,
-    .getarrayread     = VecGetArrayRead_Narrow,
-    .restorearray     = VecRestoreArray_Narrow,
-    .restorearrayread = VecRestoreArrayRead_Narrow,
-    .placearray       = VecPlaceArray_Narrow,
-    .resetarray       = VecResetArray_Narrow,
-    .replacearray     = VecReplaceArray_Narrow,
-    .setvalues        = VecSetValues_Narrow,
-    .setvaluesblocked = VecSetValuesBlocked_Narrow,
-    .assemblybegin    = VecAssemblyBegin_Narrow,
-    .assemblyend      = VecAssemblyEnd_Narrow,
-    .setoption        = VecSetOption_Narrow,
-    .getsubvector     = VecGetSubVector_Narrow,
-    .restoresubvector = VecRestoreSubVector_Narrow,
+      .destroy          = VecDestroy_Narrow,
+      .duplicate        = VecDuplicate_Narrow,
+      .duplicatevecs    = VecDuplicateVecs_Narrow,
+      .setfromoptions   = VecSetFromOptions_MXP,
+      .getarray         = VecGetArray_Narrow,
+      .getarrayread     = VecGetArrayRead_Narrow,
+      .restorearray     = VecRestoreArray_Narrow,
+      .restorearrayread = VecRestoreArrayRead_Narrow,
+      .placearray       = VecPlaceArray_Narrow,
+      .resetarray       = VecResetArray_Narrow,
+      .replacearray     = VecReplaceArray_Narrow,
+      .setvalues        = VecSetValues_Narrow,
+      .setvaluesblocked = VecSetValuesBlocked_Narrow,
+      .assemblybegin    = VecAssemblyBegin_Narrow,
+      .assemblyend      = VecAssemblyEnd_Narrow,
+      .setoption        = VecSetOption_Narrow,
+      .getsubvector     = VecGetSubVector_Narrow,
+      .restoresubvector = VecRestoreSubVector_Narrow,
 
-    /* PETSc's host code for these goes through VecGetArray(), and so serves any vector. */
-    .destroyvecs         = host->destroyvecs,
-    .getsize             = host->getsize,
-    .getlocalsize        = host->getlocalsize,
-    .getvalues           = host->getvalues,
-    .view                = host->view,
-    .viewnative          = host->view,
-    .load                = host->load,
-    .swap                = host->swap,
-    .max                 = host->max,
-    .min                 = host->min,
-    .setrandom           = host->setrandom,
-    .conjugate           = host->conjugate,
-    .maxpointwisedivide  = host->maxpointwisedivide,
-    .stridegather        = host->stridegather,
-    .stridescatter       = host->stridescatter,
-    .stridesubsetgather  = host->stridesubsetgather,
-    .stridesubsetscatter = host->stridesubsetscatter,
+      /* PETSc's host code for these goes through VecGetArray(), and so serves any vector. */
+      .destroyvecs         = host->destroyvecs,
+      .getsize             = host->getsize,
+      .getlocalsize        = host->getlocalsize,
+      .getvalues           = host->getvalues,
+      .view                = host->view,
+      .viewnative          = host->view,
+      .load                = host->load,
+      .swap                = host->swap,
+      .max                 = host->max,
+      .min                 = host->min,
+      .setrandom           = host->setrandom,
+      .conjugate           = host->conjugate,
+      .maxpointwisedivide  = host->maxpointwisedivide,
+      .stridegather        = host->stridegather,
+      .stridescatter       = host->stridescatter,
+      .stridesubsetgather  = host->stridesubsetgather,
+      .stridesubsetscatter = host->stridesubsetscatter,
   };
   VecMXPSetOperations(ops);
 }

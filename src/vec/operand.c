@@ -47,7 +47,7 @@ PetscErrorCode MxpOperandGet(MxpDevice *device, Vec v, MxpAccess access, MxpOper
     PetscFunctionReturn(PETSC_SUCCESS);
   }
   PetscCall(Borrow(operand, &type));
-  operand->array = MxpDoubles(operand->borrowed);
+  operand->array  = MxpDoubles(operand->borrowed);
   operand->copied = (PetscBool)(PetscMemTypeHost(type) && device->separate);
   if (operand->copied) {
     PetscCall(MxpReserve(device, bytes, &operand->copy));

@@ -20,7 +20,8 @@ static MxpDevice *NarrowDevice(Vec v, PetscInt count, const Vec others[])
   }
 
 /* out = own out + shift + the sum of coefficient * term. As in PETSc, a term with a zero coefficient is not read. */
-static PetscErrorCode Combine(MxpDevice *device, Vec out, PetscScalar own, PetscScalar shift, PetscInt count, const PetscScalar coefficient[], const Vec term[], PetscInt flopsPerEntry)
+static PetscErrorCode Combine(MxpDevice *device, Vec out, PetscScalar own, PetscScalar shift, PetscInt count, const PetscScalar coefficient[], const Vec term[],
+                              PetscInt flopsPerEntry)
 {
   PetscInt next = 0;
 

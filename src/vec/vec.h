@@ -16,10 +16,10 @@ typedef struct {
   MxpArray     array;
   Vec          vec;
   MxpDevice   *device;
-  MxpAccess    access;
   PetscScalar *borrowed; /* from PETSc */
-  PetscBool    own;      /* array is the storage of a narrow vector */
-  PetscBool    copied;   /* array is a copy of host data */
+  MxpAccess    access;
+  PetscBool    own;    /* array is the storage of a narrow vector */
+  PetscBool    copied; /* array is a copy of host data */
   MxpBuffer    copy;
 } MxpOperand;
 

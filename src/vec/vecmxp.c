@@ -118,8 +118,14 @@ static PetscErrorCode Create(Vec v, const MxpFamily *family)
 }
 
 #define DEFINE_CONSTRUCTORS(id) \
-  static PetscErrorCode VecCreate_##id(Vec v) { return Create(v, &MxpFamilies[id]); } \
-  static PetscErrorCode VecCreateSingle_##id(Vec v) { return VecMXPMakeNarrow(v, &MxpFamilies[id]); }
+  static PetscErrorCode VecCreate_##id(Vec v) \
+  { \
+    return Create(v, &MxpFamilies[id]); \
+  } \
+  static PetscErrorCode VecCreateSingle_##id(Vec v) \
+  { \
+    return VecMXPMakeNarrow(v, &MxpFamilies[id]); \
+  }
 DEFINE_CONSTRUCTORS(MXP_HOST)
 DEFINE_CONSTRUCTORS(MXP_CUDA)
 DEFINE_CONSTRUCTORS(MXP_HIP)
@@ -127,9 +133,9 @@ DEFINE_CONSTRUCTORS(MXP_HIP)
 PetscErrorCode VecMXPRegisterTypes(void)
 {
   PetscErrorCode (*const create[MXP_FAMILIES][2])(Vec) = {
-    {VecCreate_MXP_HOST, VecCreateSingle_MXP_HOST},
-    {VecCreate_MXP_CUDA, VecCreateSingle_MXP_CUDA},
-    {VecCreate_MXP_HIP,  VecCreateSingle_MXP_HIP },
+      {VecCreate_MXP_HOST, VecCreateSingle_MXP_HOST},
+      {VecCreate_MXP_CUDA, VecCreateSingle_MXP_CUDA},
+      {VecCreate_MXP_HIP, VecCreateSingle_MXP_HIP},
   };
 
   PetscFunctionBegin;
@@ -195,7 +201,8 @@ PetscErrorCode VecMXPSetPrecision(Vec v, MXPPrecision precision)
   PetscCall(MxpCheckPrecision((PetscObject)v, precision));
   PetscCall(GetFamily(v, &family));
   if (!family) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCheck(precision <= MXP_PRECISION_SINGLE, PetscObjectComm((PetscObject)v), PETSC_ERR_SUP, "A vector can be stored in double or single, not in %s", MXPPrecisions[precision]);
+  PetscCheck(precision <= MXP_PRECISION_SINGLE, PetscObjectComm((PetscObject)v), PETSC_ERR_SUP, "A vector can be stored in double or single, not in %s",
+             MXPPrecisions[precision]);
   if ((precision == MXP_PRECISION_SINGLE) == (VecMXPNarrowDevice(v) != NULL)) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(VecSetErrorIfLocked(v, 1));
   VecCheckAssembled(v);

@@ -29,8 +29,8 @@ template <auto Kernel, class Args> int LaunchResident(const MxpQueue *queue, int
   return GPU(GetLastError)();
 }
 
-constexpr int RESIDENT = 4; /* blocks on a multiprocessor. More would leave too few registers for loads in flight. */
-constexpr int SPAN = MXP_GROUP * MXP_STRIDE; /* elements that a block handles at once */
+constexpr int RESIDENT = 4;                      /* blocks on a multiprocessor. More would leave too few registers for loads in flight. */
+constexpr int SPAN     = MXP_GROUP * MXP_STRIDE; /* elements that a block handles at once */
 
 /* Calls body(g) on each of this thread's groups. */
 template <int Packs, class Body> MXP_INLINE void ForGroups(int64_t length, Body body)
@@ -41,13 +41,15 @@ template <int Packs, class Body> MXP_INLINE void ForGroups(int64_t length, Body 
   if (Packs > 1 && first < length) body(MxpGroup{first, length, false});
 }
 
-template <class Body, MXPPrecision Precision> __global__ void __launch_bounds__(MXP_TILE, RESIDENT) StreamKernel(GPU_ARGUMENTS typename Body::Args a, Scratch *scratch)
+template <class Body, MXPPrecision Precision>
+__global__ void __launch_bounds__(MXP_TILE, RESIDENT) StreamKernel(GPU_ARGUMENTS typename Body::Args a, Scratch *scratch)
 {
   MxpTotals totals          = {};
   double    coef[MXP_COEFS] = {};
 
   if (!Body::Begin(&a, blockIdx.x == 0 && threadIdx.x == 0, coef)) return;
-  ForGroups<MXP_GROUP>(a.stream.length, [&](MxpGroup g) __attribute__((always_inline)) { Body::Group(&a, Precision, g, coef, &totals); });
+  ForGroups<MXP_GROUP>(
+      a.stream.length, [&](MxpGroup g) __attribute__((always_inline)) { Body::Group(&a, Precision, g, coef, &totals); });
   if constexpr (Body::sums > 0) {
     double value[Body::sums + Body::max];
 
@@ -64,23 +66,29 @@ template <class Body, MXPPrecision Precision> int LaunchStream(const MxpQueue *q
 
 #define DEFINE_STREAM(Name, Sums, Max) \
   struct Name##Body { \
-    using Args                = Mxp##Name##Args; \
-    enum { sums = Sums, max = Max }; \
-    MXP_INLINE bool      Begin(const Args *a, bool leader, double *coef) { return Mxp##Name##Begin(a, leader, coef); } \
-    MXP_INLINE void      Group(const Args *a, MXPPrecision precision, MxpGroup g, const double *coef, MxpTotals *t) { Mxp##Name##Group(a, precision, g, coef, t); } \
+    using Args = Mxp##Name##Args; \
+    enum { \
+      sums = Sums, \
+      max  = Max \
+    }; \
+    MXP_INLINE bool Begin(const Args *a, bool leader, double *coef) { return Mxp##Name##Begin(a, leader, coef); } \
+    MXP_INLINE void Group(const Args *a, MXPPrecision precision, MxpGroup g, const double *coef, MxpTotals *t) { Mxp##Name##Group(a, precision, g, coef, t); } \
   }; \
   int Name(const MxpQueue *queue, const Mxp##Name##Args *args) \
   { \
-    return args->stream.precision == MXP_PRECISION_SINGLE ? LaunchStream<Name##Body, MXP_PRECISION_SINGLE>(queue, args) : LaunchStream<Name##Body, MXP_PRECISION_DOUBLE>(queue, args); \
+    return args->stream.precision == MXP_PRECISION_SINGLE ? LaunchStream<Name##Body, MXP_PRECISION_SINGLE>(queue, args) \
+                                                          : LaunchStream<Name##Body, MXP_PRECISION_DOUBLE>(queue, args); \
   }
 MXP_STREAM_KERNELS(DEFINE_STREAM)
 
-template <MxpSource Source, MXPPrecision Vector, int Packs> __global__ void __launch_bounds__(MXP_TILE, RESIDENT) BandKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
+template <MxpSource Source, MXPPrecision Vector, int Packs>
+__global__ void __launch_bounds__(MXP_TILE, RESIDENT) BandKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
 {
   double dot[1] = {0};
 
   if (a.gate && *a.gate == 0) return;
-  ForGroups<Packs>(a.matrix.rows, [&](MxpGroup g) __attribute__((always_inline)) { MxpMultiplyBand(&a, Source, Vector, Packs, g, dot); });
+  ForGroups<Packs>(
+      a.matrix.rows, [&](MxpGroup g) __attribute__((always_inline)) { MxpMultiplyBand(&a, Source, Vector, Packs, g, dot); });
   if (a.dot) ReduceGrid<1>(dot, scratch, a.dot, a.addToDot);
 }
 
@@ -98,11 +106,12 @@ template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds
 }
 
 /* Each warp reads the description of its next slice while it works on this one. Sorted tiles begin wide, so warps take turns at that end. */
-template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, Source >= MXP_SOURCE_SINGLE ? RESIDENT : RESIDENT - 1) SliceKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
+template <MxpSource Source, MXPPrecision Vector>
+__global__ void __launch_bounds__(MXP_TILE, Source >= MXP_SOURCE_SINGLE ? RESIDENT : RESIDENT - 1) SliceKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
 {
-  const MxpPacked *m    = &a.matrix;
-  const int        lane = threadIdx.x % MXP_WARP;
-  const auto       turn = [&](int32_t slice) { return (slice & ~(WARPS - 1)) + (int32_t)gridDim.x * WARPS + ((slice + 3) & (WARPS - 1)); };
+  const MxpPacked *m      = &a.matrix;
+  const int        lane   = threadIdx.x % MXP_WARP;
+  const auto       turn   = [&](int32_t slice) { return (slice & ~(WARPS - 1)) + (int32_t)gridDim.x * WARPS + ((slice + 3) & (WARPS - 1)); };
   int32_t          slice  = blockIdx.x * WARPS + threadIdx.x / MXP_WARP;
   double           dot[1] = {0};
   MxpSlice         next   = {};
@@ -126,7 +135,8 @@ template <MxpSource Source, MXPPrecision Vector> int LaunchProduct(const MxpQueu
   /* On a wide band, blocks that live long drift apart, and miss the heads that they mirror in the cache. */
   const int waves = m.band.width > 16 ? 8 : 1;
 
-  if (m.band.width && m.rows < (int64_t)queue->processors * (m.band.width > 64 ? 4 : 2) * SPAN) return LaunchResident<BandKernel<Source, Vector, 1>>(queue, waves, MxpDivideUp(m.rows, MXP_TILE), args);
+  if (m.band.width && m.rows < (int64_t)queue->processors * (m.band.width > 64 ? 4 : 2) * SPAN)
+    return LaunchResident<BandKernel<Source, Vector, 1>>(queue, waves, MxpDivideUp(m.rows, MXP_TILE), args);
   if (m.band.width) return LaunchResident<BandKernel<Source, Vector, MXP_GROUP>>(queue, waves, MxpDivideUp(m.rows, SPAN), args);
   if (m.segments) SegmentKernel<Source, Vector><<<(unsigned)MxpDivideUp(m.segments, MXP_TILE / m.height), MXP_TILE, 0, StreamOf(queue)>>>(*args);
   return LaunchResident<SliceKernel<Source, Vector>>(queue, 1, MxpDivideUp(m.rows, MXP_TILE), args);

@@ -5,26 +5,26 @@
   #include <hip/hip_fp16.h>
   #include <hip/hip_runtime.h>
 
-  #define GPU(name)                 hip##name
-  #define GPU_BACKEND               MxpBackendHIP
-  #define GPU_ARGUMENTS             const
-  #define GPU_PROCESSOR_COUNT       hipDeviceAttributeMultiprocessorCount
-  #define GPU_WARP_SIZE             hipDeviceAttributeWarpSize
-  #define GPU_PIN(data, bytes)      hipHostMalloc(data, bytes)
-  #define GPU_UNPIN(data)           hipHostFree(data)
+  #define GPU(name)                   hip##name
+  #define GPU_BACKEND                 MxpBackendHIP
+  #define GPU_ARGUMENTS               const
+  #define GPU_PROCESSOR_COUNT         hipDeviceAttributeMultiprocessorCount
+  #define GPU_WARP_SIZE               hipDeviceAttributeWarpSize
+  #define GPU_PIN(data, bytes)        hipHostMalloc(data, bytes)
+  #define GPU_UNPIN(data)             hipHostFree(data)
   #define GPU_SHUFFLE_DOWN(value, by) __shfl_down(value, by)
-  #define MXP_WARP                  __AMDGCN_WAVEFRONT_SIZE
+  #define MXP_WARP                    __AMDGCN_WAVEFRONT_SIZE
 #else
   #include <cuda_fp16.h>
   #include <cuda_runtime.h>
 
-  #define GPU(name)                 cuda##name
-  #define GPU_BACKEND               MxpBackendCUDA
-  #define GPU_ARGUMENTS             const __grid_constant__
-  #define GPU_PROCESSOR_COUNT       cudaDevAttrMultiProcessorCount
-  #define GPU_WARP_SIZE             cudaDevAttrWarpSize
-  #define GPU_PIN(data, bytes)      cudaMallocHost(data, bytes)
-  #define GPU_UNPIN(data)           cudaFreeHost(data)
+  #define GPU(name)                   cuda##name
+  #define GPU_BACKEND                 MxpBackendCUDA
+  #define GPU_ARGUMENTS               const __grid_constant__
+  #define GPU_PROCESSOR_COUNT         cudaDevAttrMultiProcessorCount
+  #define GPU_WARP_SIZE               cudaDevAttrWarpSize
+  #define GPU_PIN(data, bytes)        cudaMallocHost(data, bytes)
+  #define GPU_UNPIN(data)             cudaFreeHost(data)
   #define GPU_SHUFFLE_DOWN(value, by) __shfl_down_sync(0xffffffff, value, by)
-  #define MXP_WARP                  32
+  #define MXP_WARP                    32
 #endif

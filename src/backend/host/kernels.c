@@ -34,8 +34,8 @@ MXP_ITEM_KERNELS(DEFINE_ITEM)
 #define DEFINE_STREAM(Name, sums, max) \
   static int Name(const MxpQueue *queue, const Mxp##Name##Args *args) \
   { \
-    const Mxp##Name##Args a      = *args; \
-    MxpTotals             totals = {0}; \
+    const Mxp##Name##Args a               = *args; \
+    MxpTotals             totals          = {0}; \
     double                coef[MXP_COEFS] = {0}; \
     if (!Mxp##Name##Begin(&a, true, coef)) return 0; \
     if (a.stream.precision == MXP_PRECISION_SINGLE) FOR_GROUPS(a.stream.length, Mxp##Name##Group(&a, MXP_PRECISION_SINGLE, g, coef, &totals)); \

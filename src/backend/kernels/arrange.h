@@ -6,8 +6,8 @@
 typedef MxpFindRunsArgs MxpArrangeArgs;
 
 #define MXP_SEGMENT_WIDTH 32
-#define MXP_SHORT_ROW     32 /* never cut up */
-#define MXP_TILE_SLICES    (MXP_TILE / 32) /* in a tile */
+#define MXP_SHORT_ROW     32              /* never cut up */
+#define MXP_TILE_SLICES   (MXP_TILE / 32) /* in a tile */
 
 /* The rows of one tile's slices that are not diagonals */
 typedef struct {

@@ -35,8 +35,7 @@ MXP_INLINE void MxpAddDiagonal(const MxpProductArgs *a, const MxpBandVariant v, 
 
     MXP_FOR(l, v.packs) x[l] = MxpReadPack(from, v.vector, (int64_t)l * MXP_STRIDE);
   } else if (MXP_GPU) {
-    MXP_FOR(l, v.packs)
-    {
+    MXP_FOR(l, v.packs) {
       const int64_t at     = column + (int64_t)l * MXP_STRIDE;
       const bool    inside = at >= 0 && at < m->columns;
 
@@ -44,7 +43,8 @@ MXP_INLINE void MxpAddDiagonal(const MxpProductArgs *a, const MxpBandVariant v, 
       if (!inside) x[l] = MxpSplat(0);
     }
   } else if (column + MXP_GROUP_SPAN <= 0 || column >= m->columns) return;
-  else MXP_FOR(l, v.packs) x[l] = MxpLoadPack(a->x.data, v.vector, MxpClipped(column + (int64_t)l * MXP_STRIDE, m->columns));
+  else
+    MXP_FOR(l, v.packs) x[l] = MxpLoadPack(a->x.data, v.vector, MxpClipped(column + (int64_t)l * MXP_STRIDE, m->columns));
   MXP_FOR(l, v.packs) sum[l] += MxpTerm(v.careful, MxpReadValues(m, v.source, values, (int64_t)l * MXP_STRIDE, false), x[l]);
 }
 
@@ -53,24 +53,32 @@ MXP_INLINE void MxpAddDiagonals(const MxpProductArgs *a, const MxpBandVariant v,
 {
   const unsigned width = (unsigned)a->matrix.band.width;
   const int      depth = v.careful ? 1 : MXP_BAND_LOADS / v.packs, shortest = depth < 4 ? depth : 4;
-  unsigned       turn  = 0;
+  unsigned       turn = 0;
 
   MXP_FOR(l, v.packs) sum[l] = MxpSplat(0);
-  for (; turn + depth <= width; turn += depth) MXP_FOR(u, depth) MxpAddDiagonal(a, v, first, turn + u, sum);
-  if (depth > shortest) for (; turn + shortest <= width; turn += shortest) MXP_FOR(u, shortest) MxpAddDiagonal(a, v, first, turn + u, sum);
-  MXP_FOR(rest, shortest) if (rest && (int)(width - turn) == rest) MXP_FOR(u, rest) MxpAddDiagonal(a, v, first, turn + u, sum);
+  for (; turn + depth <= width; turn += depth)
+    MXP_FOR(u, depth) MxpAddDiagonal(a, v, first, turn + u, sum);
+  if (depth > shortest)
+    for (; turn + shortest <= width; turn += shortest)
+      MXP_FOR(u, shortest) MxpAddDiagonal(a, v, first, turn + u, sum);
+  MXP_FOR(rest, shortest)
+    if (rest && (int)(width - turn) == rest)
+      MXP_FOR(u, rest) MxpAddDiagonal(a, v, first, turn + u, sum);
 }
 
 MXP_INLINE void MxpMultiplyBand(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, const int packs, const MxpGroup g, MxpPack *dot)
 {
   const MxpPacked     *m     = &a->matrix;
   const bool           inner = g.whole && g.first + m->band.offset[0] >= 0 && g.first + m->band.offset[m->band.width - 1] + MxpSpanOfPacks(packs) <= m->columns;
-  const MxpBandVariant fast = {source, vector, packs, false, false}, clipped = {source, vector, packs, true, false}, careful = {source, vector, packs, true, true};
+  const MxpBandVariant fast = {source, vector, packs, false, false}, careful = {source, vector, packs, true, true};
   MxpPack              sum[MXP_GROUP];
   MxpPlaces            places[MXP_GROUP];
 
   if (inner) MxpAddDiagonals(a, fast, g.first, sum);
-  else if (MXP_GPU) MxpAddDiagonals(a, clipped, g.first, sum);
+#if MXP_GPU
+  const MxpBandVariant clipped = {source, vector, packs, true, false};
+  if (!inner) MxpAddDiagonals(a, clipped, g.first, sum);
+#endif
   if ((!inner && !MXP_GPU) || MxpAnyNaN(sum, packs)) MxpAddDiagonals(a, careful, g.first, sum);
   MXP_FOR(l, packs) places[l] = MxpPlacesOf(g, l);
   MxpFinishRows(a, source, vector, packs, g.first, MXP_STRIDE, places, sum, dot);

@@ -13,11 +13,11 @@
 #define MXP_CG_NULL_VECTORS 8
 
 typedef struct {
-  double live;       /* 1 if the step formed its direction p */
-  double peak;       /* the largest measure from the last true residual to the step before this one */
-  double curvature;  /* p . Ap */
-  double rz, rr, zz; /* of the residual r that the step left, and the preconditioned residual z */
-  double slope;      /* r . p, which is zero unless r was replaced */
+  double live;                           /* 1 if the step formed its direction p */
+  double peak;                           /* the largest measure from the last true residual to the step before this one */
+  double curvature;                      /* p . Ap */
+  double rz, rr, zz;                     /* of the residual r that the step left, and the preconditioned residual z */
+  double slope;                          /* r . p, which is zero unless r was replaced */
   double component[MXP_CG_NULL_VECTORS]; /* of z, along the null space */
 } MxpCGRecord;
 
@@ -78,7 +78,10 @@ MXP_INLINE void MxpCGLoadNullVector(const MxpCGResidual *v, int which, const Mxp
   if (v->nullVector[which]) MxpLoadGroup(v->nullVector[which], MXP_PRECISION_DOUBLE, g, q);
   else {
     MXP_FOR_GROUP(l) q[l] = MxpSplat(v->constant);
-    if (!g.whole) MXP_FOR_GROUP(l) MXP_FOR(j, MXP_PACK) if (MxpPlacesOf(g, l).at[j] < 0) MXP_AT(q[l], j) = 0;
+    if (!g.whole)
+      MXP_FOR_GROUP(l)
+        MXP_FOR(j, MXP_PACK)
+          if (MxpPlacesOf(g, l).at[j] < 0) MXP_AT(q[l], j) = 0;
   }
 }
 
@@ -86,20 +89,20 @@ MXP_INLINE void MxpCGLoad(const MxpCGResidual *v, const MXPPrecision precision, 
 {
   MxpLoadGroup(v->r, precision, g, r);
   if (v->d) MxpLoadGroup(v->d, precision, g, d);
-  else MXP_FOR_GROUP(l) d[l] = MxpSplat(1);
+  else
+    MXP_FOR_GROUP(l) d[l] = MxpSplat(1);
 }
 
 /* Scales r, and turns d into z. */
 MXP_INLINE void MxpCGPrecondition(const MxpCGResidual *v, const MxpGroup g, MxpPack r[MXP_GROUP], MxpPack z[MXP_GROUP])
 {
-  MXP_FOR_GROUP(l)
-  {
+  MXP_FOR_GROUP(l) {
     r[l] *= v->rScale;
     z[l] = z[l] * v->dScale * r[l];
   }
   for (int j = 0; j < v->nullVectors; j++) {
     const double component = v->component[j];
-    MxpPack       q[MXP_GROUP];
+    MxpPack      q[MXP_GROUP];
 
     MxpCGLoadNullVector(v, j, g, q);
     MXP_FOR_GROUP(l) z[l] -= component * q[l];
@@ -137,7 +140,8 @@ MXP_INLINE void MxpCGDirectionGroup(const MxpCGDirectionArgs *a, const MXPPrecis
   MxpLoadGroup(a->previous, precision, g, previous);
   MxpCGLoad(&a->residual, precision, g, r, z);
   MxpCGPrecondition(&a->residual, g, r, z);
-  if (coef[0] != 0) MXP_FOR_GROUP(l) z[l] += coef[0] * previous[l];
+  if (coef[0] != 0)
+    MXP_FOR_GROUP(l) z[l] += coef[0] * previous[l];
   MxpStoreGroup(a->p, precision, g, z);
 }
 
@@ -210,12 +214,14 @@ MXP_INLINE void MxpCGAdvanceGroup(const MxpCGAdvanceArgs *a, const MXPPrecision 
   MxpLoadGroup(a->x, MXP_PRECISION_DOUBLE, g, x);
   if (coef[MXP_CG_RING - 1] != 0) {
     MXP_FOR(j, MXP_CG_RING) MxpLoadGroup(a->p[j], precision, g, p[j]);
-    MXP_FOR(j, MXP_CG_RING) MXP_FOR_GROUP(l) x[l] += coef[j] * p[j][l];
-  } else {
-    MXP_FOR(j, MXP_CG_RING - 1) if (coef[j] != 0) {
-      MxpLoadGroup(a->p[j], precision, g, p[j]);
+    MXP_FOR(j, MXP_CG_RING)
       MXP_FOR_GROUP(l) x[l] += coef[j] * p[j][l];
-    }
+  } else {
+    MXP_FOR(j, MXP_CG_RING - 1)
+      if (coef[j] != 0) {
+        MxpLoadGroup(a->p[j], precision, g, p[j]);
+        MXP_FOR_GROUP(l) x[l] += coef[j] * p[j][l];
+      }
   }
   MxpStoreGroup(a->x, MXP_PRECISION_DOUBLE, g, x);
 }
@@ -238,8 +244,7 @@ MXP_INLINE void MxpCGReplaceGroup(const MxpCGReplaceArgs *a, const MXPPrecision 
   MxpLoadGroup(a->truth, MXP_PRECISION_DOUBLE, g, r);
   MxpLoadGroup(a->r, precision, g, gap);
   MxpLoadGroup(a->p, precision, g, p);
-  MXP_FOR_GROUP(l)
-  {
+  MXP_FOR_GROUP(l) {
     r[l] *= a->scale;
     gap[l] -= r[l];
   }

@@ -19,8 +19,8 @@ MXP_INLINE int MxpMergeOffsets(const MxpFindDiagonalsArgs *a, int32_t slice)
   int           width   = 0;
 
   for (int32_t row = first; row < first + height; row++) {
-    const int64_t end    = MxpIndex(&a->pattern, a->pattern.start, row + 1);
-    int           k      = 0;
+    const int64_t end = MxpIndex(&a->pattern, a->pattern.start, row + 1);
+    int           k   = 0;
 
     for (int64_t e = MxpIndex(&a->pattern, a->pattern.start, row); e < end; e++, k++) {
       const int32_t offset = (int32_t)MxpIndex(&a->pattern, a->pattern.column, e) - row;
@@ -152,4 +152,3 @@ MXP_INLINE void MxpPackIndicesItem(const MxpPackIndicesArgs *a, int64_t slot)
     }
   }
 }
-

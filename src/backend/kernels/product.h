@@ -59,7 +59,8 @@ typedef struct {
 
 MXP_INLINE MxpValues MxpValuesAt(const MxpPacked *m, const MxpSource source, int64_t head, int64_t tail)
 {
-  const MxpValues values = {source == MXP_SOURCE_DOUBLE ? NULL : (const char *)m->heads + head * (int64_t)MxpBytes(MxpHeadPrecision(source)), MxpIsRounded(source) ? NULL : (const char *)m->tails + tail * (source == MXP_SOURCE_DOUBLE ? 8 : 4)};
+  const MxpValues values = {source == MXP_SOURCE_DOUBLE ? NULL : (const char *)m->heads + head * (int64_t)MxpBytes(MxpHeadPrecision(source)),
+                            MxpIsRounded(source) ? NULL : (const char *)m->tails + tail * (source == MXP_SOURCE_DOUBLE ? 8 : 4)};
 
   return values;
 }
@@ -80,7 +81,8 @@ MXP_INLINE MxpPack MxpReadValues(const MxpPacked *m, const MxpSource source, Mxp
 {
   if (source == MXP_SOURCE_DOUBLE) return MxpReadPack(values.tails, MXP_PRECISION_DOUBLE, at);
 
-  const MxpPack head = MXP_GPU && once && MxpHeadPrecision(source) == MXP_PRECISION_SINGLE ? MxpSplat(MXP_READ_ONCE((const float *)values.heads + at)) : MxpReadPack(values.heads, MxpHeadPrecision(source), at);
+  const MxpPack head = MXP_GPU && once && MxpHeadPrecision(source) == MXP_PRECISION_SINGLE ? MxpSplat(MXP_READ_ONCE((const float *)values.heads + at))
+                                                                                           : MxpReadPack(values.heads, MxpHeadPrecision(source), at);
   return source == MXP_SOURCE_JOINED ? MxpJoinPack(head, (const int32_t *)values.tails + at) * m->scale : head;
 }
 
@@ -103,7 +105,8 @@ MXP_INLINE bool MxpAnyNaN(const MxpPack *sum, const int count)
 }
 
 /* Takes the sums of some packs of rows from their slots, which are stride apart, to their places in y. */
-MXP_INLINE void MxpFinishRows(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, const int count, int64_t slot, const int stride, const MxpPlaces *places, MxpPack *sum, MxpPack *dot)
+MXP_INLINE void MxpFinishRows(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, const int count, int64_t slot, const int stride,
+                              const MxpPlaces *places, MxpPack *sum, MxpPack *dot)
 {
   const MxpPacked *m       = &a->matrix;
   const bool       correct = MxpIsRounded(source) && m->correction;
@@ -114,21 +117,24 @@ MXP_INLINE void MxpFinishRows(const MxpProductArgs *a, const MxpSource source, c
   if (correct) {
     MXP_FOR(l, count) sum[l] += MxpTerm(true, MxpReadPack(m->correction, MxpCorrectionPrecision(MxpHeadPrecision(source)), slot + (int64_t)l * stride), own[l]);
   }
-  MXP_FOR(l, count)
-  {
+  MXP_FOR(l, count) {
     sum[l] *= factor;
     *dot += sum[l] * own[l];
   }
-  if (a->z.data && a->z.precision == MXP_PRECISION_DOUBLE) MXP_FOR(l, count) sum[l] += MxpLoadPack(a->z.data, MXP_PRECISION_DOUBLE, places[l]);
-  else if (a->z.data) MXP_FOR(l, count) sum[l] += MxpLoadPack(a->z.data, MXP_PRECISION_SINGLE, places[l]);
-  if (a->y.precision == MXP_PRECISION_DOUBLE) MXP_FOR(l, count) MxpStorePack(a->y.data, MXP_PRECISION_DOUBLE, places[l], sum[l]);
-  else MXP_FOR(l, count) MxpStorePack(a->y.data, MXP_PRECISION_SINGLE, places[l], sum[l]);
+  if (a->z.data && a->z.precision == MXP_PRECISION_DOUBLE)
+    MXP_FOR(l, count) sum[l] += MxpLoadPack(a->z.data, MXP_PRECISION_DOUBLE, places[l]);
+  else if (a->z.data)
+    MXP_FOR(l, count) sum[l] += MxpLoadPack(a->z.data, MXP_PRECISION_SINGLE, places[l]);
+  if (a->y.precision == MXP_PRECISION_DOUBLE)
+    MXP_FOR(l, count) MxpStorePack(a->y.data, MXP_PRECISION_DOUBLE, places[l], sum[l]);
+  else
+    MXP_FOR(l, count) MxpStorePack(a->y.data, MXP_PRECISION_SINGLE, places[l], sum[l]);
   if (!a->border) return;
-  MXP_FOR(l, count)
-  {
+  MXP_FOR(l, count) {
     MxpPlaces wide = places[l];
 
-    if (!wide.adjacent) MXP_FOR(j, MXP_PACK) wide.at[j] = wide.at[j] >= 0 && a->border[(uint32_t)wide.at[j] / MXP_HEIGHT(m)] ? wide.at[j] : -1;
+    if (!wide.adjacent)
+      MXP_FOR(j, MXP_PACK) wide.at[j] = wide.at[j] >= 0 && a->border[(uint32_t)wide.at[j] / MXP_HEIGHT(m)] ? wide.at[j] : -1;
     if (!wide.adjacent || a->border[(uint32_t)wide.first / MXP_HEIGHT(m)]) MxpStorePack(a->wide, MXP_PRECISION_DOUBLE, wide, sum[l]);
   }
 }

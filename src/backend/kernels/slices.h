@@ -42,16 +42,17 @@ MXP_INLINE void MxpReadEntry(const MxpProductArgs *a, const MxpVariant v, const 
 }
 
 /* Adds depth entries from k on. If some may be past the width, those repeat the last load, which keeps the code free of branches. */
-MXP_INLINE void MxpAddEntries(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, const int depth, const bool clip, MxpPack sum[MXP_SLICE_PACKS])
+MXP_INLINE void MxpAddEntries(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, const int depth, const bool clip,
+                              MxpPack sum[MXP_SLICE_PACKS])
 {
   const int last = c->slice.width - 1;
 
-  MXP_FOR(l, MXP_SLICE_PACKS)
-  {
+  MXP_FOR(l, MXP_SLICE_PACKS) {
     MxpPack value[MXP_SLICE_DEPTH], x[MXP_SLICE_DEPTH];
 
     MXP_FOR(u, depth) MxpReadEntry(a, v, c, clip && u && k + u > last ? last : k + u, l, &value[u], &x[u]);
-    MXP_FOR(u, depth) if (!clip || !u || k + u <= last) sum[l] += MxpTerm(v.careful, value[u], x[u]);
+    MXP_FOR(u, depth)
+      if (!clip || !u || k + u <= last) sum[l] += MxpTerm(v.careful, value[u], x[u]);
   }
 }
 
@@ -64,14 +65,17 @@ MXP_INLINE void MxpPrefetchEntries(const MxpPacked *m, const MxpVariant v, const
   /* Columns far apart keep the cache busy enough with x. */
   if (v.form == MXP_FORM_COLUMNS || k * MXP_WARP + share >= c->slice.width * MXP_WARP) return;
   MxpPrefetchValues(v.source, c->values, k * MXP_WARP + share - lane, MXP_SLICE_DEPTH);
-  if (v.form == MXP_FORM_WINDOWS) MxpPrefetchArray(c->indices, 2, run * MXP_WARP + (v.blocked ? MxpRunOf(share, c->slice.block) : share) - lane, MXP_SLICE_DEPTH);
+  if (v.form == MXP_FORM_WINDOWS)
+    MxpPrefetchArray(c->indices, 2, run * MXP_WARP + (v.blocked ? MxpRunOf(share, c->slice.block) : share) - lane, MXP_SLICE_DEPTH);
 #else
   MxpPrefetchValues(v.source, c->values, (int64_t)(k + MXP_SLICE_AHEAD) * m->height, MXP_SLICE_LANES);
-  if (v.form != MXP_FORM_DIAGONALS && !v.blocked) MxpPrefetchArray(c->indices, v.form == MXP_FORM_COLUMNS ? 4 : 2, (int64_t)(k + MXP_SLICE_AHEAD) * m->height, MXP_SLICE_LANES);
+  if (v.form != MXP_FORM_DIAGONALS && !v.blocked)
+    MxpPrefetchArray(c->indices, v.form == MXP_FORM_COLUMNS ? 4 : 2, (int64_t)(k + MXP_SLICE_AHEAD) * m->height, MXP_SLICE_LANES);
 #endif
 }
 
-MXP_INLINE void MxpAddRows(const MxpProductArgs *a, MxpSource source, MXPPrecision vector, MxpForm form, bool blocked, const MxpLanes *c, MxpPack sum[MXP_SLICE_PACKS])
+MXP_INLINE void MxpAddRows(const MxpProductArgs *a, MxpSource source, MXPPrecision vector, MxpForm form, bool blocked, const MxpLanes *c,
+                           MxpPack sum[MXP_SLICE_PACKS])
 {
   const MxpVariant v = {source, vector, form, blocked, false};
   int              k = 0;
@@ -86,7 +90,8 @@ MXP_INLINE void MxpAddRows(const MxpProductArgs *a, MxpSource source, MXPPrecisi
 }
 
 /* The sums of MXP_SLICE_LANES lanes of a slice. They are in units of the heads if the source is rounded. */
-MXP_INLINE void MxpSumLanes(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, int32_t slice, MxpSlice s, int lane, MxpPack sum[MXP_SLICE_PACKS])
+MXP_INLINE void MxpSumLanes(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, int32_t slice, MxpSlice s, int lane,
+                            MxpPack sum[MXP_SLICE_PACKS])
 {
   const MxpPacked *m      = &a->matrix;
   const int        height = MXP_HEIGHT(m);
@@ -124,19 +129,18 @@ MXP_INLINE void MxpMultiplyLanes(const MxpProductArgs *a, const MxpSource source
   MxpPlaces        places[MXP_SLICE_PACKS];
 
   if (MXP_GPU && s.flags & MXP_SLICE_SORTED) MxpPrefetch(m->order + slot);
-  if (MXP_GPU && MxpIsRounded(source) && m->correction) MxpPrefetchArray(m->correction, (int)MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(source))), slot, 1);
+  if (MXP_GPU && MxpIsRounded(source) && m->correction)
+    MxpPrefetchArray(m->correction, (int)MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(source))), slot, 1);
   MxpSumLanes(a, source, vector, slice, s, lane, sum);
   if (!MXP_GPU && !s.flags && !m->target && slot <= m->rows - MXP_SLICE_LANES) {
     MXP_FOR(l, MXP_SLICE_PACKS) places[l] = MxpAdjacent(slot + l * MXP_PACK);
     MxpFinishRows(a, source, vector, MXP_SLICE_PACKS, slot, MXP_PACK, places, sum, dot);
     return;
   }
-  MXP_FOR(l, MXP_SLICE_PACKS)
-  {
+  MXP_FOR(l, MXP_SLICE_PACKS) {
     places[l].adjacent = false;
     places[l].first    = 0;
-    MXP_FOR(j, MXP_PACK)
-    {
+    MXP_FOR(j, MXP_PACK) {
       const int32_t row = MxpRowOfSlot(m, s, slot + l * MXP_PACK + j);
 
       places[l].at[j] = row >= m->rows ? -1 : m->target ? m->target[row] : row;

@@ -11,13 +11,13 @@ typedef struct {
 
 typedef struct {
   MxpPacked     matrix;
-  MxpPattern    pattern;    /* the columns are not read */
-  const double *values;     /* CSR entry e is values[e - firstEntry] */
+  MxpPattern    pattern; /* the columns are not read */
+  const double *values;  /* CSR entry e is values[e - firstEntry] */
   int64_t       firstEntry;
   int64_t       firstSlot;
-  bool          heads, tails; /* mirrored heads must be written by an earlier launch than the tails that build on them */
-  bool          square;       /* column i and row i are the same unknown */
-  double       *diagonal;     /* optional, by place in the result: |a_ii|. A square matrix writes it, any other reads it. */
+  bool          heads, tails;  /* mirrored heads must be written by an earlier launch than the tails that build on them */
+  bool          square;        /* column i and row i are the same unknown */
+  double       *diagonal;      /* optional, by place in the result: |a_ii|. A square matrix writes it, any other reads it. */
   MxpRowErrors *segmentErrors; /* by slot of a segment: written by an earlier launch than that of its row */
   MxpFindings  *findings;
 } MxpPackValuesArgs;
@@ -75,22 +75,22 @@ MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision preci
   MxpWindows       windows   = {{0, 0, 0, 0}};
   MxpRowErrors     errors    = {0, 0, 0};
   double           size = 0, loss = 0, mismatch = 0; /* sums of magnitudes: of values, of roundings, and of what mirroring adds to those */
-  bool             rounded   = false;
+  bool             rounded = false;
 
   for (int e = 0; MXP_GPU && span.stride == 1 && e < span.count; e += 4) MxpPrefetch(a->values + span.start + e - a->firstEntry);
   if (s.form == MXP_FORM_WINDOWS) windows = m->windows[slice];
   for (int k = 0, e = 0; k < s.width; k++) {
-    const bool    present  = diagonals ? span.count == s.width || (span.count && m->present[(int64_t)(k / 8) * m->rows + span.row] >> k % 8 & 1) : k < span.count;
-    const bool    mirrored = k < m->band.mirrored;
-    const int64_t entry    = span.start + (int64_t)e * span.stride - a->firstEntry;
+    const bool present  = diagonals ? span.count == s.width || (span.count && m->present[(int64_t)(k / 8) * m->rows + span.row] >> k % 8 & 1) : k < span.count;
+    const bool mirrored = k < m->band.mirrored;
+    const int64_t entry = span.start + (int64_t)e * span.stride - a->firstEntry;
 
     e += present;
     if (mirrored && !a->tails) continue;
 
-    const double  value    = present ? MXP_READ(a->values + entry) : 0;
-    const double  scaled   = value * inverse, nearest = MxpRound(scaled, precision);
-    const int64_t tail     = m->band.width ? k * m->band.pitch + slot : ((int64_t)s.start + k) * height + lane;
-    const int64_t at       = m->band.width ? m->band.head[k] + slot : tail;
+    const double  value  = present ? MXP_READ(a->values + entry) : 0;
+    const double  scaled = value * inverse, nearest = MxpRound(scaled, precision);
+    const int64_t tail = m->band.width ? k * m->band.pitch + slot : ((int64_t)s.start + k) * height + lane;
+    const int64_t at   = m->band.width ? m->band.head[k] + slot : tail;
 
     if (a->heads && !mirrored) MxpStore(m->heads, precision, at, nearest);
     if (!a->tails) continue;
@@ -104,7 +104,9 @@ MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision preci
     if (!a->square) errors.sumError += scaled - head;
     else if (span.row >= 0 && (present || diagonals)) {
       const int     run    = s.block == 1 ? k : MxpRunOf(k, s.block);
-      const int32_t column = diagonals ? span.row + MxpOffsetOf(m, s, k) : MxpRunColumn(m->indices + (int64_t)s.index * height, (MxpForm)s.form, &windows, run * height + lane) + k - run * s.block;
+      const int32_t column = diagonals
+                                 ? span.row + MxpOffsetOf(m, s, k)
+                                 : MxpRunColumn(m->indices + (int64_t)s.index * height, (MxpForm)s.form, &windows, run * height + lane) + k - run * s.block;
 
       if (m->block == 1 || (column - span.row) % m->block == 0) errors.sumError += scaled - head;
       if (column == span.row) {

@@ -128,8 +128,7 @@ MXP_INLINE void MxpMeasureGroup(const MxpMeasureArgs *a, const MXPPrecision prec
     MxpLoadGroup(a->y.data, a->y.precision, g, y);
     t->sum[0] += MxpDotGroup(x, y);
   } else t->sum[0] += MxpDotGroup(x, x);
-  MXP_FOR_GROUP(l)
-  {
+  MXP_FOR_GROUP(l) {
     t->sum[1] += x[l];
     t->sum[2] += MxpAbs(x[l]);
     t->max = MxpLargerPack(t->max, MxpAbs(x[l]));
