@@ -78,6 +78,10 @@ def program_runs(args, backend):
     yield Run("memory", backend, 1, [*errors, "-case", "OutOfMemory"])
     if backend == "cpu":
         yield Run("numbers", backend, 1, [tests / "test_numbers"])
+        for name in ("vec", "products", "cg"):
+            for bits in (128, 256):
+                command = [tests / f"test_{name}", "-mxp_host_simd_bits", bits]
+                yield Run(f"{name}-simd{bits}", backend, 1, command)
 
 
 def matrix_runs(args, backend):

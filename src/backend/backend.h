@@ -63,7 +63,7 @@ typedef struct {
 #if defined(__cplusplus)
 extern "C" {
 #endif
-void MxpBackendHost(MxpBackend *backend);
+void MxpBackendHost(MxpBackend *backend, int bits);
 void MxpBackendCUDA(MxpBackend *backend);
 void MxpBackendHIP(MxpBackend *backend);
 #if defined(__cplusplus)

@@ -13,6 +13,17 @@
   #define FILL_HIP NULL
 #endif
 
+static struct {
+  PetscReal limit; /* in MiB */
+  PetscBool separate;
+  PetscInt  height, simdBits;
+} settings;
+
+static void FillHost(MxpBackend *backend)
+{
+  MxpBackendHost(backend, (int)settings.simdBits);
+}
+
 /* On a PETSc without support for a GPU, its types extend the host types and solves are offloaded. */
 #define GPU_FAMILY(NAME, vec, mat) \
   { \
@@ -21,7 +32,7 @@
   }
 
 const MxpFamily MxpFamilies[MXP_FAMILIES] = {
-    {"CPU", VECMXP, VECMXP "single", VECSTANDARD, MATMXPAIJ, MATAIJ, "aijmxp", MxpBackendHost, PETSC_DEVICE_HOST, PETSC_FALSE},
+    {"CPU", VECMXP, VECMXP "single", VECSTANDARD, MATMXPAIJ, MATAIJ, "aijmxp", FillHost, PETSC_DEVICE_HOST, PETSC_FALSE},
     GPU_FAMILY(CUDA, "cuda", "aijcusparse"),
     GPU_FAMILY(HIP, "hip", "aijhipsparse"),
 };
@@ -29,12 +40,6 @@ const MxpFamily MxpFamilies[MXP_FAMILIES] = {
 PetscLogEvent MXP_Pack, MXP_Mult, MXP_Vec, MXP_CGSteps, MXP_CGResidual, MXP_CopyToGPU, MXP_CopyFromGPU;
 
 static MxpDevice devices[MXP_FAMILIES];
-
-static struct {
-  PetscReal limit; /* in MiB */
-  PetscBool separate;
-  PetscInt  height;
-} settings;
 
 #define USE_CPU_TYPES "To run on the CPU, use -vec_type " VECMXP " -mat_type " MATMXPAIJ
 
@@ -55,9 +60,12 @@ PetscErrorCode MxpSysInitialize(void)
   settings.limit    = 0;
   settings.separate = PETSC_FALSE;
   settings.height   = 32;
+  settings.simdBits = 512;
   PetscOptionsBegin(PETSC_COMM_WORLD, NULL, "Mixed-precision (petsc-mxp " MXP_VERSION ") options", NULL);
   PetscCall(PetscOptionsBoundedReal("-mxp_memory_limit", "MiB that the plugin may allocate on a rank's device, or 0 for no limit", NULL, settings.limit,
                                     &settings.limit, NULL, 0));
+  PetscCall(PetscOptionsRangeInt("-mxp_host_simd_bits", "The widest CPU kernels to use: 512 is AVX-512, 256 is AVX2 and 128 is portable C", NULL,
+                                 settings.simdBits, &settings.simdBits, NULL, 128, 512));
   PetscCall(PetscOptionsBool("-mxp_host_separate", "For tests: copy data to and from the CPU backend as if it were a GPU", NULL, settings.separate,
                              &settings.separate, NULL));
   PetscCall(

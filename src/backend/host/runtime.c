@@ -54,12 +54,14 @@ static int Wait(const MxpQueue *queue)
   return 0;
 }
 
-void MxpBackendHost(MxpBackend *backend)
+/* With kernels whose SIMD registers have at most so many bits */
+void MxpBackendHost(MxpBackend *backend, int bits)
 {
   backend->runtime = (MxpRuntime){Count, Open, Close, Describe, Allocate, Release, Copy, Zero, Wait};
   backend->kernels = MxpHostKernels_portable;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) backend->kernels = MxpHostKernels_avx2;
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) backend->kernels = MxpHostKernels_avx512;
+  if (bits >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) backend->kernels = MxpHostKernels_avx2;
+  if (bits >= 512 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+    backend->kernels = MxpHostKernels_avx512;
 #endif
 }

@@ -6,7 +6,7 @@
 typedef MxpFindRunsArgs MxpArrangeArgs;
 
 #define MXP_SEGMENT_WIDTH 32
-#define MXP_SHORT_ROW     32              /* never cut up */
+#define MXP_SHORT_ROW     32              /* never cut up, nor is a row below three times its tile's mean */
 #define MXP_TILE_SLICES   (MXP_TILE / 32) /* in a tile */
 
 /* The rows of one tile's slices that are not diagonals */
@@ -38,7 +38,7 @@ MXP_INLINE void MxpSortByLength(const MxpTile *tile, int rank[MXP_TILE])
 }
 
 /* How many of the longest rows to cut up, so that the fewest entries are stored. A segment costs two more per lane. */
-MXP_INLINE int MxpCountLongRows(const MxpTile *tile, const int rank[MXP_TILE], int limit)
+MXP_INLINE int MxpCountLongRows(const MxpTile *tile, const int rank[MXP_TILE], int ordinary, int limit)
 {
   int best = 0, bestCost = INT32_MAX, segmentCost = 0;
 
@@ -51,7 +51,7 @@ MXP_INLINE int MxpCountLongRows(const MxpTile *tile, const int rank[MXP_TILE], i
       best     = cut;
       bestCost = cost;
     }
-    if (next <= MXP_SHORT_ROW) break;
+    if (next <= ordinary) break;
     segmentCost += (int)MxpDivideUp(next, tile->height) + 2;
   }
   return best;
@@ -98,7 +98,7 @@ MXP_INLINE void MxpArrangeItem(const MxpArrangeArgs *a, int64_t item)
   /* With few rows, one thread for each cannot keep a GPU busy. */
   const int limit = m->rows < 1 << 15 ? 128 : MXP_MAX_WIDTH;
   MxpTile   tile;
-  int       rank[MXP_TILE], longest = 0;
+  int       rank[MXP_TILE], longest = 0, entries = 0;
 
   tile.height = m->height;
   tile.slices = tile.rows = 0;
@@ -112,10 +112,14 @@ MXP_INLINE void MxpArrangeItem(const MxpArrangeArgs *a, int64_t item)
   }
   if (!tile.slices) return;
 
-  for (int i = 0; i < tile.rows; i++) longest = MXP_MAX(longest, tile.length[i]);
-  if (longest > MXP_SHORT_ROW) MxpSortByLength(&tile, rank);
+  for (int i = 0; i < tile.rows; i++) {
+    longest = MXP_MAX(longest, tile.length[i]);
+    entries += tile.length[i];
+  }
+  const int ordinary = MXP_MIN(MXP_MAX(MXP_SHORT_ROW, 3 * entries / tile.rows), limit);
+  if (longest > ordinary) MxpSortByLength(&tile, rank);
 
-  const int cut = longest > MXP_SHORT_ROW ? MxpCountLongRows(&tile, rank, limit) : 0;
+  const int cut = longest > ordinary ? MxpCountLongRows(&tile, rank, ordinary, limit) : 0;
   for (int i = 0; i < cut; i++) {
     segments[tile.row[rank[i]]] = (int32_t)MxpDivideUp(MxpPatternLength(&a->pattern, tile.row[rank[i]]), (int64_t)MXP_SEGMENT_WIDTH * m->height);
     tile.length[rank[i]]        = 0;

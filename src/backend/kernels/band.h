@@ -63,7 +63,8 @@ MXP_INLINE void MxpAddDiagonals(const MxpProductArgs *a, const MxpBandVariant v,
       MXP_FOR(u, shortest) MxpAddDiagonal(a, v, first, turn + u, sum);
   MXP_FOR(rest, shortest)
     if (rest && (int)(width - turn) == rest)
-      MXP_FOR(u, rest) MxpAddDiagonal(a, v, first, turn + u, sum);
+      MXP_FOR(u, shortest)
+        if (u < rest) MxpAddDiagonal(a, v, first, turn + u, sum);
 }
 
 MXP_INLINE void MxpMultiplyBand(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, const int packs, const MxpGroup g, MxpPack *dot)

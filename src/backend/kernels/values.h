@@ -77,7 +77,7 @@ MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision preci
   double           size = 0, loss = 0, mismatch = 0; /* sums of magnitudes: of values, of roundings, and of what mirroring adds to those */
   bool             rounded = false;
 
-  for (int e = 0; MXP_GPU && span.stride == 1 && e < span.count; e += 4) MxpPrefetch(a->values + span.start + e - a->firstEntry);
+  for (int e = 0; MXP_GPU && span.stride == 1 && span.count <= 32 && e < span.count; e += 4) MxpPrefetch(a->values + span.start + e - a->firstEntry);
   if (s.form == MXP_FORM_WINDOWS) windows = m->windows[slice];
   for (int k = 0, e = 0; k < s.width; k++) {
     const bool present  = diagonals ? span.count == s.width || (span.count && m->present[(int64_t)(k / 8) * m->rows + span.row] >> k % 8 & 1) : k < span.count;
