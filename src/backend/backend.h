@@ -33,6 +33,7 @@ typedef struct {
   int (*allocate)(void **data, size_t bytes, bool pinned); /* pinned: host memory that kernels and copies can use directly */
   int (*release)(void *data, bool pinned);
   int (*copy)(const MxpQueue *queue, void *to, const void *from, size_t bytes); /* in any direction; host memory that is not pinned may be reused on return */
+  int (*lock)(const void *host, size_t bytes, bool locked);                     /* pins memory that is already allocated, or unpins it; NULL on the host */
   int (*zero)(const MxpQueue *queue, void *data, size_t bytes);
   int (*wait)(const MxpQueue *queue);
 } MxpRuntime;

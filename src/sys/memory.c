@@ -1,6 +1,9 @@
 /* Buffers in a device's memory, and moving data in and out of them. */
 #include "sys.h"
 
+/* From this size on, pinning host memory for a copy costs less than the driver's detour through its own buffers. */
+#define LOCK_BYTES (8 << 20)
+
 PetscErrorCode MxpRelease(MxpBuffer *buffer)
 {
   MxpDevice *device = buffer->device;
@@ -57,14 +60,19 @@ PetscErrorCode MxpZero(MxpBuffer *buffer)
 
 static PetscErrorCode Copy(MxpDevice *device, PetscBool up, void *to, const void *from, size_t bytes)
 {
-  const PetscLogEvent event = up ? MXP_CopyToGPU : MXP_CopyFromGPU;
+  const PetscLogEvent event   = up ? MXP_CopyToGPU : MXP_CopyFromGPU;
+  const MxpRuntime   *runtime = &device->backend.runtime;
+  const void         *host    = up ? from : to;
 
   PetscFunctionBegin;
   if (!bytes) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MxpDeviceFollowStream(device));
   if (device->separate) PetscCall(PetscLogEventBegin(event, 0, 0, 0, 0));
-  MxpCall(device, device->backend.runtime.copy(&device->queue, to, from, bytes));
-  if (!up) PetscCall(MxpDeviceWait(device));
+
+  const PetscBool locked = (PetscBool)(runtime->lock && bytes >= LOCK_BYTES && !runtime->lock(host, bytes, true)); /* it may be pinned already, or read-only */
+  MxpCall(device, runtime->copy(&device->queue, to, from, bytes));
+  if (!up || locked) PetscCall(MxpDeviceWait(device));
+  if (locked) MxpCall(device, runtime->lock(host, bytes, false));
   if (device->gpu && up) PetscCall(PetscLogCpuToGpu((PetscLogDouble)bytes));
   if (device->gpu && !up) PetscCall(PetscLogGpuToCpu((PetscLogDouble)bytes));
   if (device->separate) PetscCall(PetscLogEventEnd(event, 0, 0, 0, 0));

@@ -155,5 +155,5 @@ int Product(const MxpQueue *queue, const MxpProductArgs *args)
 
 void GPU_BACKEND(MxpBackend *backend)
 {
-  *backend = MxpBackend{{Count, Open, Close, Describe, Allocate, Release, Copy, Zero, Wait}, MXP_KERNEL_TABLE};
+  *backend = MxpBackend{{Count, Open, Close, Describe, Allocate, Release, Copy, Lock, Zero, Wait}, MXP_KERNEL_TABLE};
 }

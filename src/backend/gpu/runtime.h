@@ -63,6 +63,11 @@ static int Copy(const MxpQueue *queue, void *to, const void *from, size_t bytes)
   return Report(GPU(MemcpyAsync)(to, from, bytes, GPU(MemcpyDefault), StreamOf(queue)));
 }
 
+static int Lock(const void *host, size_t bytes, bool locked)
+{
+  return Report(locked ? GPU(HostRegister)((void *)host, bytes, 0) : GPU(HostUnregister)((void *)host));
+}
+
 static int Zero(const MxpQueue *queue, void *data, size_t bytes)
 {
   return Report(GPU(MemsetAsync)(data, 0, bytes, StreamOf(queue)));

@@ -57,7 +57,7 @@ static int Wait(const MxpQueue *queue)
 /* With kernels whose SIMD registers have at most so many bits */
 void MxpBackendHost(MxpBackend *backend, int bits)
 {
-  backend->runtime = (MxpRuntime){Count, Open, Close, Describe, Allocate, Release, Copy, Zero, Wait};
+  backend->runtime = (MxpRuntime){Count, Open, Close, Describe, Allocate, Release, Copy, NULL, Zero, Wait};
   backend->kernels = MxpHostKernels_portable;
 #if defined(__x86_64__)
   if (bits >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) backend->kernels = MxpHostKernels_avx2;

@@ -110,7 +110,7 @@ MXP_INLINE void MxpArrangeItem(const MxpArrangeArgs *a, int64_t item)
       tile.length[tile.rows++] = (int)MXP_MIN(MxpPatternLength(&a->pattern, row), MXP_MAX_WIDTH + 1);
     }
   }
-  if (!tile.slices) return;
+  if (!tile.rows) return;
 
   for (int i = 0; i < tile.rows; i++) {
     longest = MXP_MAX(longest, tile.length[i]);
