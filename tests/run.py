@@ -29,6 +29,8 @@ ENVIRONMENT = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "PRTE_MCA_plm_ssh_agent": "false",  # all ranks are local, so ssh need not be installed
+    "OMPI_MCA_mpi_yield_when_idle": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
 }
@@ -111,7 +113,7 @@ def unmodified_runs(args, backend):
     for option in ("-snes_mf_operator", "-snes_mf"):
         yield Run(f"ex19{option}", backend, 2, [*ex19, option], [shows("CONVERGED_FNORM_RELATIVE")])
     example = [args.build / "examples/diffusion", *load, "-n", 20]
-    yield Run("example", backend, 2, [*example, *fused], [below(r"residual (\S+)\n$", 1e-8)])
+    yield Run("example", backend, 2, [*example, *fused], [below(r"relative residual (\S+)", 1e-8)])
     options = ("mat_mxp_precision", "mat_mxp_exact", "vec_mxp_precision", "ksp_mxp_precision")
     listed = [shows(f"-{option}[: ]") for option in (*options, "mxp_memory_limit")]
     yield Run("help", backend, 1, [args.build / "tutorials/ex2", *load, "-help"], listed)
