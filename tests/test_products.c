@@ -24,7 +24,7 @@ static PetscErrorCode Fill(Vec v, int seed, MXPPrecision precision)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Every product of A, with vectors of the given precisions, must be within the bound. */
+/* Every product of A, with vectors of the given precisions, must be within the bound. Without a transpose, only MatMult() is tried. */
 static PetscErrorCode CheckProducts(Mat reference, Mat transposed, Mat A, MXPPrecision in, MXPPrecision out, PetscReal bound, const char name[])
 {
   const char *calls[] = {"MatMult", "MatMultAdd", "MatMultAdd in place", "MatResidual", "MatMultTranspose", "MatMultTransposeAdd"};
@@ -32,7 +32,7 @@ static PetscErrorCode CheckProducts(Mat reference, Mat transposed, Mat A, MXPPre
   PetscReal   error;
 
   PetscFunctionBeginUser;
-  for (int call = 0; call < 6; call++) {
+  for (int call = 0; call < (transposed ? 6 : 1); call++) {
     PetscCall(call < 4 ? MatCreateVecs(A, &x, &y) : MatCreateVecs(A, &y, &x));
     PetscCall(Fill(x, 0, in));
     PetscCall(Fill(y, 1, out));
@@ -96,6 +96,29 @@ static PetscErrorCode Problems(void)
   for (size_t p = 0; p < PETSC_STATIC_ARRAY_LENGTH(problems); p++) {
     PetscCall(TestProblem(problems[p].name, problems[p].scale, &reference, NULL));
     PetscCall(CheckMatrix(reference, PETSC_TRUE, problems[p].name));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A GPU has other kernels for matrices with enough rows to keep it busy. */
+static PetscErrorCode ManyRows(void)
+{
+  const struct {
+    const char *name;
+    PetscReal   scale;
+  } large[] = {{"diffusion27", 0.07}, {"elasticity", 0.05}, {"cloud", 0.03}, {"powerlaw", 0.03}, {"coupled4", 0.05}};
+  Mat reference, A;
+
+  PetscFunctionBeginUser;
+  for (size_t p = 0; p < PETSC_STATIC_ARRAY_LENGTH(large); p++) {
+    PetscCall(TestProblem(large[p].name, large[p].scale, &reference, &A));
+    for (int f = 0; f < FORMATS; f++) {
+      PetscCall(MatMXPSetPrecision(A, formats[f].precision));
+      PetscCall(CheckProducts(reference, NULL, A, MXP_PRECISION_SINGLE, MXP_PRECISION_SINGLE, 3 * formats[f].roundoff + EXACT + 0x1p-24, large[p].name));
+      PetscCall(CheckProducts(reference, NULL, A, MXP_PRECISION_DOUBLE, MXP_PRECISION_DOUBLE, EXACT, large[p].name));
+    }
+    PetscCall(MatDestroy(&A));
+    PetscCall(MatDestroy(&reference));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -356,5 +379,5 @@ static PetscErrorCode NarrowerForFree(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Problems), CASE(Shapes),      CASE(Surprises), CASE(NearlyBand),      CASE(Infinities),
-                              CASE(Rounding), CASE(DenseBlocks), CASE(Forms),     CASE(NarrowerForFree), {NULL}};
+const TestCase TestCases[] = {CASE(Problems),    CASE(ManyRows), CASE(Shapes),          CASE(Surprises), CASE(NearlyBand), CASE(Infinities), CASE(Rounding),
+                              CASE(DenseBlocks), CASE(Forms),    CASE(NarrowerForFree), {NULL}};

@@ -69,6 +69,7 @@ typedef struct {
   int32_t  slices;   /* regular ones; a band counts them too */
   int32_t  segments; /* those that follow them */
   int32_t  block;    /* unknowns per node, or 1 */
+  int32_t  length;   /* of a row, on average */
   int32_t *target;   /* by row: its place in the result; NULL if that is the row itself, as it always is in a band */
 
   MxpSlice   *slice;

@@ -97,7 +97,8 @@ PetscErrorCode MxpBlockLayOut(MxpBlock *block, MxpDevice *device, const MxpCSR *
                                .columns = (int32_t)csr->columns,
                                .height  = height,
                                .slices  = (int32_t)MxpDivideUp(csr->rows, height),
-                               .block   = MxpGuessBlockSize(csr)};
+                               .block   = MxpGuessBlockSize(csr),
+                               .length  = (int32_t)(block->entries / PetscMax(csr->rows, 1))};
   for (PetscInt row = 0; row < csr->rows; row++) filled += MxpRowLength(csr, row) > 0;
   block->filledRows = filled;
   if (csr->target) PetscCall(MxpUploadNew(device, csr->target, (size_t)m->rows * sizeof(int32_t), &block->buffer[MXP_TARGET]));

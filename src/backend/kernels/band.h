@@ -48,39 +48,44 @@ MXP_INLINE void MxpAddDiagonal(const MxpProductArgs *a, const MxpBandVariant v, 
   MXP_FOR(l, v.packs) sum[l] += MxpTerm(v.careful, MxpReadValues(m, v.source, values, (int64_t)l * MXP_STRIDE, false), x[l]);
 }
 
-/* Goes through the diagonals in straight runs of code: long ones first. */
-MXP_INLINE void MxpAddDiagonals(const MxpProductArgs *a, const MxpBandVariant v, int64_t first, MxpPack sum[MXP_GROUP])
+/* Goes through the diagonals from turn to end in straight runs of code: long ones first. */
+MXP_INLINE void MxpAddDiagonals(const MxpProductArgs *a, const MxpBandVariant v, int64_t first, unsigned turn, unsigned end, MxpPack sum[MXP_GROUP])
 {
-  const unsigned width = (unsigned)a->matrix.band.width;
-  const int      depth = v.careful ? 1 : MXP_BAND_LOADS / v.packs, shortest = depth < 4 ? depth : 4;
-  unsigned       turn = 0;
+  const int depth = v.careful ? 1 : MXP_BAND_LOADS / v.packs, shortest = depth < 4 ? depth : 4;
 
   MXP_FOR(l, v.packs) sum[l] = MxpSplat(0);
-  for (; turn + depth <= width; turn += depth)
+  for (; turn + depth <= end; turn += depth)
     MXP_FOR(u, depth) MxpAddDiagonal(a, v, first, turn + u, sum);
   if (depth > shortest)
-    for (; turn + shortest <= width; turn += shortest)
+    for (; turn + shortest <= end; turn += shortest)
       MXP_FOR(u, shortest) MxpAddDiagonal(a, v, first, turn + u, sum);
   MXP_FOR(rest, shortest)
-    if (rest && (int)(width - turn) == rest)
+    if (rest && (int)(end - turn) == rest)
       MXP_FOR(u, shortest)
         if (u < rest) MxpAddDiagonal(a, v, first, turn + u, sum);
 }
 
-MXP_INLINE void MxpMultiplyBand(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, const int packs, const MxpGroup g, MxpPack *dot)
+MXP_INLINE void MxpSumBand(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, const int packs, const MxpGroup g, unsigned turn,
+                           unsigned end, MxpPack sum[MXP_GROUP])
 {
   const MxpPacked     *m     = &a->matrix;
   const bool           inner = g.whole && g.first + m->band.offset[0] >= 0 && g.first + m->band.offset[m->band.width - 1] + MxpSpanOfPacks(packs) <= m->columns;
   const MxpBandVariant fast = {source, vector, packs, false, false}, careful = {source, vector, packs, true, true};
-  MxpPack              sum[MXP_GROUP];
-  MxpPlaces            places[MXP_GROUP];
 
-  if (inner) MxpAddDiagonals(a, fast, g.first, sum);
+  if (inner) MxpAddDiagonals(a, fast, g.first, turn, end, sum);
 #if MXP_GPU
   const MxpBandVariant clipped = {source, vector, packs, true, false};
-  if (!inner) MxpAddDiagonals(a, clipped, g.first, sum);
+  if (!inner) MxpAddDiagonals(a, clipped, g.first, turn, end, sum);
 #endif
-  if ((!inner && !MXP_GPU) || MxpAnyNaN(sum, packs)) MxpAddDiagonals(a, careful, g.first, sum);
+  if ((!inner && !MXP_GPU) || MxpAnyNaN(sum, packs)) MxpAddDiagonals(a, careful, g.first, turn, end, sum);
+}
+
+MXP_INLINE void MxpMultiplyBand(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, const int packs, const MxpGroup g, MxpPack *dot)
+{
+  MxpPack   sum[MXP_GROUP];
+  MxpPlaces places[MXP_GROUP];
+
+  MxpSumBand(a, source, vector, packs, g, 0, (unsigned)a->matrix.band.width, sum);
   MXP_FOR(l, packs) places[l] = MxpPlacesOf(g, l);
   MxpFinishRows(a, source, vector, packs, g.first, MXP_STRIDE, places, sum, dot);
 }

@@ -120,18 +120,13 @@ MXP_INLINE void MxpSumLanes(const MxpProductArgs *a, const MxpSource source, con
   for (int k = 0; k < s.width; k++) MxpAddEntries(a, any, &c, k, 1, false, sum);
 }
 
-/* The whole product for MXP_SLICE_LANES lanes of a regular slice. The sums of the segments must be in place. */
-MXP_INLINE void MxpMultiplyLanes(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, int32_t slice, MxpSlice s, int lane, MxpPack *dot)
+/* Takes the sums of some lanes of a regular slice to y. The sums of the segments must be in place. */
+MXP_INLINE void MxpFinishLanes(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, MxpSlice s, int32_t slot,
+                               MxpPack sum[MXP_SLICE_PACKS], MxpPack *dot)
 {
-  const MxpPacked *m    = &a->matrix;
-  const int32_t    slot = slice * MXP_HEIGHT(m) + lane;
-  MxpPack          sum[MXP_SLICE_PACKS];
+  const MxpPacked *m = &a->matrix;
   MxpPlaces        places[MXP_SLICE_PACKS];
 
-  if (MXP_GPU && s.flags & MXP_SLICE_SORTED) MxpPrefetch(m->order + slot);
-  if (MXP_GPU && MxpIsRounded(source) && m->correction)
-    MxpPrefetchArray(m->correction, (int)MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(source))), slot, 1);
-  MxpSumLanes(a, source, vector, slice, s, lane, sum);
   if (!MXP_GPU && !s.flags && !m->target && slot <= m->rows - MXP_SLICE_LANES) {
     MXP_FOR(l, MXP_SLICE_PACKS) places[l] = MxpAdjacent(slot + l * MXP_PACK);
     MxpFinishRows(a, source, vector, MXP_SLICE_PACKS, slot, MXP_PACK, places, sum, dot);
@@ -151,4 +146,18 @@ MXP_INLINE void MxpMultiplyLanes(const MxpProductArgs *a, const MxpSource source
     }
   }
   MxpFinishRows(a, source, vector, MXP_SLICE_PACKS, slot, MXP_PACK, places, sum, dot);
+}
+
+/* The whole product for MXP_SLICE_LANES lanes of a regular slice */
+MXP_INLINE void MxpMultiplyLanes(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, int32_t slice, MxpSlice s, int lane, MxpPack *dot)
+{
+  const MxpPacked *m    = &a->matrix;
+  const int32_t    slot = slice * MXP_HEIGHT(m) + lane;
+  MxpPack          sum[MXP_SLICE_PACKS];
+
+  if (MXP_GPU && s.flags & MXP_SLICE_SORTED) MxpPrefetch(m->order + slot);
+  if (MXP_GPU && MxpIsRounded(source) && m->correction)
+    MxpPrefetchArray(m->correction, (int)MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(source))), slot, 1);
+  MxpSumLanes(a, source, vector, slice, s, lane, sum);
+  MxpFinishLanes(a, source, vector, s, slot, sum, dot);
 }

@@ -1,0 +1,33 @@
+/* Grids that stay resident and stride through their work. */
+#pragma once
+
+#include <algorithm>
+#include "runtime.h"
+
+namespace
+{
+
+/* Launches so many times the blocks that the device holds at once, or fewer if there is less work. */
+template <auto Kernel, class Args> int LaunchResident(const MxpQueue *queue, int waves, int64_t work, const Args *args)
+{
+  static int resident;
+
+  if (!resident) GPU_TRY(GPU(OccupancyMaxActiveBlocksPerMultiprocessor)(&resident, Kernel, MXP_TILE, 0));
+  const int64_t blocks = std::clamp<int64_t>(work, 1, std::min(waves * resident * queue->processors, MAX_BLOCKS));
+  Kernel<<<(unsigned)blocks, MXP_TILE, 0, StreamOf(queue)>>>(*args, (Scratch *)queue->scratch);
+  return GPU(GetLastError)();
+}
+
+constexpr int RESIDENT = 4;                      /* blocks on a multiprocessor. More would leave too few registers for loads in flight. */
+constexpr int SPAN     = MXP_GROUP * MXP_STRIDE; /* elements that a block handles at once */
+
+/* Calls body(g) on each of this thread's groups. */
+template <int Packs, class Body> MXP_INLINE void ForGroups(int64_t length, Body body)
+{
+  int64_t first = (int64_t)blockIdx.x * Packs * MXP_TILE + threadIdx.x;
+
+  for (; first + MxpSpanOfPacks(Packs) <= length; first += (int64_t)gridDim.x * Packs * MXP_TILE) body(MxpGroup{first, length, true});
+  if (Packs > 1 && first < length) body(MxpGroup{first, length, false});
+}
+
+} // namespace
