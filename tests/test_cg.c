@@ -192,6 +192,7 @@ static PetscErrorCode FixedSteps(void)
     PetscCall(Distance(system.ours.x, system.stock.x, &distance));
     Expect(distance <= 1e-6 && distance > 1e-12, "the iterate is stock's, to single precision: %g", distance);
     FOR_BOTH(&system, side) {
+      PetscCall(VecCopy(side->x, side->b)); /* as a solve in place does */
       PetscCall(KSPBuildResidual(side->ksp, NULL, NULL, &r[side == &system.ours]));
       PetscCall(KSPCGGetObjFcn(side->ksp, &objective[side == &system.ours]));
     }

@@ -332,6 +332,7 @@ PetscErrorCode MxpCGSolve(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   mxp->cg->mat = mat;
 
   const PetscErrorCode code = Run(ksp, mxp->cg);
+  if (code) mxp->info.fused = PETSC_FALSE;
   PetscCall(MxpCGEnd(mxp->cg));
   PetscCall(code);
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -23,33 +23,34 @@ static PetscErrorCode KSPCGSetObjectiveTarget_MXP(KSP ksp, PetscReal target)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Stock CG hands out its own residual vector, which the fused loop does not keep. */
+/* Stock CG hands out its own residual vector, which the fused loop does not fill. */
 static PetscErrorCode KSPBuildResidual_MXP(KSP ksp, Vec work, Vec v, Vec *residual)
 {
   KSP_MXP *mxp;
-  Mat      A;
 
   PetscFunctionBegin;
   PetscCall(KSPMXPGetState(ksp, &mxp));
   if (mxp->info.fused) {
-    PetscCall(KSPGetOperators(ksp, &A, NULL));
-    PetscCall(MatResidual(A, ksp->vec_rhs, ksp->vec_sol, v));
+    PetscCall(MxpCGGetResidual(mxp->cg, ksp, v));
     *residual = v;
   } else PetscCall(mxp->stock.buildresidual(ksp, work, v, residual));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* x.Ax / 2 - x.b */
+/* x.Ax / 2 - x.b, which is -x.(2r + Ax) / 2 */
 static PetscErrorCode KSPCGGetObjFcn_MXP(KSP ksp, PetscReal *objective)
 {
   KSP_MXP *mxp;
+  Mat      A;
   Vec      r;
 
   PetscFunctionBegin;
   PetscCall(KSPMXPGetState(ksp, &mxp));
   if (mxp->info.fused) {
     PetscCall(KSPBuildResidual(ksp, NULL, NULL, &r));
-    PetscCall(VecAXPY(r, 1, ksp->vec_rhs));
+    PetscCall(KSPGetOperators(ksp, &A, NULL));
+    PetscCall(VecScale(r, 2));
+    PetscCall(MatMultAdd(A, ksp->vec_sol, r, r));
     PetscCall(VecDot(r, ksp->vec_sol, objective));
     PetscCall(VecDestroy(&r));
     *objective /= -2;

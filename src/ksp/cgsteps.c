@@ -73,6 +73,20 @@ PetscErrorCode MxpCGRecompute(MxpCG *cg)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* The true one during a solve. After it b may have changed, as it has if it was also x, so then the one that the solve left. */
+PetscErrorCode MxpCGGetResidual(MxpCG *cg, KSP ksp, Vec v)
+{
+  MxpOperand out;
+
+  PetscFunctionBegin;
+  if (cg->b.vec) PetscFunctionReturn(MatResidual(cg->A, ksp->vec_rhs, ksp->vec_sol, v));
+  PetscCheck(v->map->n == cg->length, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ, "The local size of the vector is not that of the residual");
+  PetscCall(MxpOperandGet(cg->device, v, MXP_WRITES, &out));
+  PetscCall(MxpScaleCopy(cg->device, cg->length, cg->rUnit, Own(cg, &cg->r), out.array));
+  PetscCall(MxpOperandRestore(&out));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode StartFromZero(MxpCG *cg)
 {
   PetscFunctionBegin;

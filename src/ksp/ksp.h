@@ -51,4 +51,5 @@ PETSC_INTERN PetscErrorCode MxpGuardWiden(KSP_MXP *, Mat, Mat_MXP *, PetscBool, 
 PETSC_INTERN PetscErrorCode MxpCGHook(KSP, KSP_MXP *);
 PETSC_INTERN PetscErrorCode MxpCGFindObstacle(KSP, KSP_MXP *, Mat, const char **);
 PETSC_INTERN PetscErrorCode MxpCGSolve(KSP, KSP_MXP *, Mat, Mat_MXP *);
+PETSC_INTERN PetscErrorCode MxpCGGetResidual(MxpCG *, KSP, Vec);
 PETSC_INTERN PetscErrorCode MxpCGDestroy(MxpCG **);
