@@ -8,12 +8,12 @@
 
 include petsc-plugin.conf
 
-BUILD  ?= build
-LIBDIR ?= lib
-DEPS   := $(CURDIR)/.deps
-PYTHON ?= python3
-NVCC   ?= nvcc
-HIPCC  ?= hipcc
+BUILD   ?= build
+LIBDIR  ?= lib
+DEPS    := $(CURDIR)/.deps
+PYTHON3 ?= python3
+NVCC    ?= nvcc
+HIPCC   ?= hipcc
 
 LIBRARY := $(LIBDIR)/lib$(NAME).so
 RELEASE := $(DEPS)/petsc-$(PETSC_RELEASE)
@@ -56,15 +56,15 @@ endif
 
 $(DEPS)/petsc/lib/petsc/conf/petscvariables:
 	@echo "No PETSc found: getting conda-forge's, with MPI, into $(DEPS)/petsc"
-	$(PYTHON) -m pip install --quiet --upgrade --target $(DEPS)/python py-rattler
-	PYTHONPATH=$(DEPS)/python $(PYTHON) scripts/conda_install.py $(DEPS)/petsc $(PETSC_PACKAGES)
+	$(PYTHON3) -m pip install --quiet --upgrade --target $(DEPS)/python py-rattler
+	PYTHONPATH=$(DEPS)/python $(PYTHON3) scripts/conda_install.py $(DEPS)/petsc $(PETSC_PACKAGES)
 
 $(RELEASE)/configure:
-	$(PYTHON) -m pip download --quiet --no-deps --no-binary petsc --dest $(DEPS) petsc==$(PETSC_RELEASE)
+	$(PYTHON3) -m pip download --quiet --no-deps --no-binary petsc --dest $(DEPS) petsc==$(PETSC_RELEASE)
 	tar -xzf $(RELEASE).tar.gz -C $(DEPS)
 
 petsc-cuda: $(RELEASE)/configure
-	cd $(RELEASE) && env -u MAKEFLAGS PETSC_DIR=$(RELEASE) PETSC_ARCH=arch-cuda sh -c '$(PYTHON) ./configure \
+	cd $(RELEASE) && env -u MAKEFLAGS PETSC_DIR=$(RELEASE) PETSC_ARCH=arch-cuda sh -c '$(PYTHON3) ./configure \
 	  --with-cuda --with-cudac=$(NVCC) --with-cuda-arch=$(subst $() ,$(COMMA),$(CUDA_ARCHS)) --with-hipc=0 --with-cc=mpicc --with-cxx=mpicxx --with-fc=0 \
 	  --with-x=0 --with-debugging=0 COPTFLAGS=-O3 CXXOPTFLAGS=-O3 CUDAOPTFLAGS=-O3 $(PETSC_CONFIGURE) && make all'
 COMMA := ,
@@ -153,7 +153,7 @@ bench: $(BENCH)
 	$(BENCH) $(BENCH_OPTIONS)
 
 test: programs
-	$(PYTHON) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
+	$(PYTHON3) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
 
 # ---- Upkeep
 
