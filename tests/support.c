@@ -31,6 +31,22 @@ PetscErrorCode TestProblem(const char name[], PetscReal scale, Mat *reference, M
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode TestAssemble(Mat A)
+{
+  PetscFunctionBeginUser;
+  PetscCall(MatAssemblyBegin(A, MAT_FINAL_ASSEMBLY));
+  PetscCall(MatAssemblyEnd(A, MAT_FINAL_ASSEMBLY));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode TestSetEntry(Mat A, PetscInt row, PetscInt column, PetscScalar value)
+{
+  PetscFunctionBeginUser;
+  PetscCall(MatSetValue(A, row, column, value, INSERT_VALUES));
+  PetscCall(TestAssemble(A));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode TestHostCopy(Vec v, Vec *copy)
 {
   const PetscScalar *from;

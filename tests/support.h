@@ -40,6 +40,9 @@ extern PetscErrorCode TestRecordError(MPI_Comm, int, const char *, const char *,
 PetscErrorCode TestProblem(const char name[], PetscReal scale, Mat *reference, Mat *A);
 PetscErrorCode TestOurs(Mat reference, Mat *A);
 
+PetscErrorCode TestAssemble(Mat A);
+PetscErrorCode TestSetEntry(Mat A, PetscInt row, PetscInt column, PetscScalar value); /* and assembles */
+
 /* A stock copy on the host */
 PetscErrorCode TestHostCopy(Vec v, Vec *copy);
 

@@ -320,8 +320,7 @@ static PetscErrorCode Reasons(void)
       if (way == 2) PetscCall(MatSetValue(side->A, 7, 8, NAN, INSERT_VALUES));
       PetscCall(VecAssemblyBegin(side->b));
       PetscCall(VecAssemblyEnd(side->b));
-      PetscCall(MatAssemblyBegin(side->A, MAT_FINAL_ASSEMBLY));
-      PetscCall(MatAssemblyEnd(side->A, MAT_FINAL_ASSEMBLY));
+      PetscCall(TestAssemble(side->A));
       if (way == 3) PetscCall(MatScale(side->A, -1));
       if (way >= 4) PetscCall(MatShift(side->A, -3));
     }

@@ -1,21 +1,13 @@
 /* The packed copy is never stale: every way to change a matrix is followed by a product. */
 #include "support.h"
 
-static PetscErrorCode Assemble(Mat A)
-{
-  PetscFunctionBeginUser;
-  PetscCall(MatAssemblyBegin(A, MAT_FINAL_ASSEMBLY));
-  PetscCall(MatAssemblyEnd(A, MAT_FINAL_ASSEMBLY));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 static PetscErrorCode AddValue(Mat A, PetscInt row, PetscInt column)
 {
   PetscFunctionBeginUser;
   PetscCall(MatSetOption(A, MAT_NEW_NONZERO_LOCATION_ERR, PETSC_FALSE));
   PetscCall(MatSetOption(A, MAT_NEW_NONZERO_ALLOCATION_ERR, PETSC_FALSE));
   if (!TestRank) PetscCall(MatSetValue(A, row, column, 0.37, ADD_VALUES));
-  PetscCall(Assemble(A));
+  PetscCall(TestAssemble(A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

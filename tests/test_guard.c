@@ -66,11 +66,7 @@ static PetscErrorCode RangeOnOneRank(void)
 
   PetscFunctionBeginUser;
   PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
-  FOR_BOTH(&system, side) {
-    PetscCall(MatSetValue(side->A, 0, 0, 1e20, INSERT_VALUES));
-    PetscCall(MatAssemblyBegin(side->A, MAT_FINAL_ASSEMBLY));
-    PetscCall(MatAssemblyEnd(side->A, MAT_FINAL_ASSEMBLY));
-  }
+  FOR_BOTH(&system, side) PetscCall(TestSetEntry(side->A, 0, 0, 1e20));
   PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_UNPRECONDITIONED, 1e-9, MXP_PRECISION_HALF));
   PetscCall(SystemSolve(&system, &o));
   Expect(o.reason > 0 && o.residual <= 1e-9 && o.info.matrix == MXP_PRECISION_SINGLE && o.info.vectors == MXP_PRECISION_SINGLE, "residual %g in %s", o.residual,
@@ -207,10 +203,8 @@ static PetscErrorCode Penalties(void)
   for (int power = 30; power <= 180; power += 50) {
     PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
     FOR_BOTH(&system, side) {
-      PetscCall(MatSetValue(side->A, 0, 0, pow(10, power), INSERT_VALUES));
+      PetscCall(TestSetEntry(side->A, 0, 0, pow(10, power)));
       PetscCall(VecSetValue(side->b, 0, pow(10, power), INSERT_VALUES));
-      PetscCall(MatAssemblyBegin(side->A, MAT_FINAL_ASSEMBLY));
-      PetscCall(MatAssemblyEnd(side->A, MAT_FINAL_ASSEMBLY));
       PetscCall(VecAssemblyBegin(side->b));
       PetscCall(VecAssemblyEnd(side->b));
     }

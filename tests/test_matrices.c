@@ -28,8 +28,7 @@ static PetscErrorCode Read(const char path[], Mat *A)
     if (symmetric && j >= first && j < end) PetscCall(MatSetValue(*A, j, i, value, INSERT_VALUES));
   }
   Expect(!fclose(file), "%s closes", path);
-  PetscCall(MatAssemblyBegin(*A, MAT_FINAL_ASSEMBLY));
-  PetscCall(MatAssemblyEnd(*A, MAT_FINAL_ASSEMBLY));
+  PetscCall(TestAssemble(*A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -144,8 +144,7 @@ static PetscErrorCode Scattered(PetscInt rows, PetscInt columns, PetscInt length
       for (PetscInt j = 0; j < block; j++) PetscCall(MatSetValue(*A, row, node * block + j, ProblemNoise(~key - (uint64_t)k * block - j) + 0.5, INSERT_VALUES));
     }
   }
-  PetscCall(MatAssemblyBegin(*A, MAT_FINAL_ASSEMBLY));
-  PetscCall(MatAssemblyEnd(*A, MAT_FINAL_ASSEMBLY));
+  PetscCall(TestAssemble(*A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -176,15 +175,6 @@ static PetscErrorCode Shapes(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode ChangeEntry(Mat A, PetscInt row, PetscInt column, PetscScalar value)
-{
-  PetscFunctionBeginUser;
-  PetscCall(MatSetValue(A, row, column, value, INSERT_VALUES));
-  PetscCall(MatAssemblyBegin(A, MAT_FINAL_ASSEMBLY));
-  PetscCall(MatAssemblyEnd(A, MAT_FINAL_ASSEMBLY));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 /* Single entries that a sample of the matrix would miss, and that spoil the first way of packing it */
 static PetscErrorCode Surprises(void)
 {
@@ -194,7 +184,7 @@ static PetscErrorCode Surprises(void)
   PetscFunctionBeginUser;
   for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(values); i++) {
     PetscCall(TestProblem("plane5", 1e-3, &reference, NULL));
-    PetscCall(ChangeEntry(reference, 700, 699, values[i]));
+    PetscCall(TestSetEntry(reference, 700, 699, values[i]));
     PetscCall(CheckMatrix(reference, (PetscBool)(values[i] < 1e30), "a matrix with one odd entry"));
   }
   for (int power = -900; power <= 900; power += 1800) {
@@ -215,7 +205,7 @@ static PetscErrorCode NearlyBand(void)
   PetscCall(TestProblem("diffusion27", 6e-3, &reference, NULL));
   PetscCall(MatSetOption(reference, MAT_NEW_NONZERO_LOCATION_ERR, PETSC_FALSE));
   PetscCall(MatSetOption(reference, MAT_NEW_NONZERO_ALLOCATION_ERR, PETSC_FALSE));
-  PetscCall(ChangeEntry(reference, 5000, 77, 0.3));
+  PetscCall(TestSetEntry(reference, 5000, 77, 0.3));
   PetscCall(TestOurs(reference, &A));
   PetscCall(MatMXPGetInfo(A, &info));
   Expect(TestRanks > 1 || (info.bytesPerEntry > 4 && info.bytesPerEntry < 4.5), "%g bytes", info.bytesPerEntry);
@@ -234,7 +224,7 @@ static PetscErrorCode Infinities(void)
   PetscFunctionBeginUser;
   for (int p = 0; p < 4; p++) {
     PetscCall(TestProblem(problems[p].name, problems[p].scale, &reference, NULL));
-    if (p == 1) PetscCall(ChangeEntry(reference, 9, 9, NAN));
+    if (p == 1) PetscCall(TestSetEntry(reference, 9, 9, NAN));
     PetscCall(TestOurs(reference, &A));
     PetscCall(MatMXPSetExact(A, PETSC_FALSE));
     PetscCall(MatCreateVecs(A, &x, &y));
@@ -374,7 +364,7 @@ static PetscErrorCode NarrowerForFree(void)
   PetscCall(MatMXPGetInfo(A, &info));
   Expect(info.precision == MXP_PRECISION_HALF && info.exactBytesPerEntry == info.bytesPerEntry, "exact in half");
   PetscCall(MatDestroy(&A));
-  PetscCall(ChangeEntry(reference, 5, 5, 0.1));
+  PetscCall(TestSetEntry(reference, 5, 5, 0.1));
   PetscCall(CheckMatrix(reference, PETSC_TRUE, "a matrix with one value that half does not hold"));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -88,8 +88,7 @@ static PetscErrorCode SetDiagonal(Mat A)
   PetscFunctionBeginUser;
   PetscCall(MatGetOwnershipRange(A, &first, &end));
   for (PetscInt row = first; row < end; row++) PetscCall(MatSetValue(A, row, row, 1 + ProblemNoise(row), INSERT_VALUES));
-  PetscCall(MatAssemblyBegin(A, MAT_FINAL_ASSEMBLY));
-  PetscCall(MatAssemblyEnd(A, MAT_FINAL_ASSEMBLY));
+  PetscCall(TestAssemble(A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -139,8 +138,7 @@ static PetscErrorCode OptionsAgain(void)
   PetscCall(MatSetFromOptions(A));
   PetscCall(MatSetValues(A, 2, rows, 2, rows, block, INSERT_VALUES));
   PetscCall(MatSetFromOptions(A));
-  PetscCall(MatAssemblyBegin(A, MAT_FINAL_ASSEMBLY));
-  PetscCall(MatAssemblyEnd(A, MAT_FINAL_ASSEMBLY));
+  PetscCall(TestAssemble(A));
   PetscCall(MatGetValue(A, rows[0], rows[1], &value));
   Expect(value == 3, "the values are by columns");
   PetscCall(MatDestroy(&A));
