@@ -282,6 +282,29 @@ static PetscErrorCode Rounding(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* A matrix that keeps its exact values still reads only the rounded ones for a narrow result. */
+static PetscErrorCode NarrowResult(void)
+{
+  Mat       reference, A;
+  Vec       x, y;
+  PetscReal error;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestProblem("diffusion7", 3e-4, &reference, &A));
+  PetscCall(MatMXPSetPrecision(A, MXP_PRECISION_HALF));
+  PetscCall(MatCreateVecs(A, &x, &y));
+  PetscCall(Fill(x, 0, MXP_PRECISION_SINGLE));
+  PetscCall(Fill(y, 1, MXP_PRECISION_SINGLE));
+  PetscCall(MatMult(A, x, y));
+  PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
+  Expect(error > 0x1p-17 && error <= 3 * 0x1p-11, "a product into single reads half values: it is off by %g", error);
+  PetscCall(VecDestroy(&x));
+  PetscCall(VecDestroy(&y));
+  PetscCall(MatDestroy(&A));
+  PetscCall(MatDestroy(&reference));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* A dense block gets the products of its columns, exact or rounded. */
 static PetscErrorCode DenseBlocks(void)
 {
@@ -369,5 +392,5 @@ static PetscErrorCode NarrowerForFree(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Problems),    CASE(ManyRows), CASE(Shapes),          CASE(Surprises), CASE(NearlyBand), CASE(Infinities), CASE(Rounding),
-                              CASE(DenseBlocks), CASE(Forms),    CASE(NarrowerForFree), {NULL}};
+const TestCase TestCases[] = {CASE(Problems), CASE(ManyRows),     CASE(Shapes),      CASE(Surprises), CASE(NearlyBand),      CASE(Infinities),
+                              CASE(Rounding), CASE(NarrowResult), CASE(DenseBlocks), CASE(Forms),     CASE(NarrowerForFree), {NULL}};
