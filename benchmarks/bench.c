@@ -1,5 +1,5 @@
 static const char help[] = "Times stock PETSc beside the plugin, in one run and through PETSc's public calls.\n\
-  -problems a,b,...  from benchmarks/problems.c; all by default\n\
+  -problems a,b,...  from benchmarks/problems.c; by default all but contrast7 and plate13\n\
   -rows m,n,...      about how many, or 0 for a problem's full size; 0,500000,32768 by default\n\
   -solve_only        time no products\n\
   -cpu               use the CPU types even if there is a GPU\n\
@@ -102,7 +102,8 @@ static PetscErrorCode Run(const Contest *contest, PetscInt problemCount, const c
 
 int main(int argc, char **argv)
 {
-  const char *const all[] = {"diffusion7", "diffusion27", "elasticity", "cloud", "convection7", "plane5", "shuffled7", "powerlaw", "coupled4"};
+  const char *const all[] = {"diffusion7", "diffusion27", "elasticity", "cloud",     "convection7", "plane5",
+                             "shuffled7",  "powerlaw",    "coupled4",   "quadratic", "triangles2",  "rmat"};
   char             *named[MAX_LIST];
   PetscReal         rows[MAX_LIST] = {0, 500000, 32768};
   PetscInt          namedCount = MAX_LIST, sizeCount = MAX_LIST;

@@ -117,6 +117,80 @@ static int ConvectionRow(const Mesh *mesh, PetscInt row, PetscInt columns[], Pet
   return VolumeRow(mesh, row, 0.3, columns, values);
 }
 
+/* The cube is cut into 8^3 boxes. Half of them, at random, hold a ball that conducts a million times better. */
+static PetscErrorCode PrepareInclusions(Mesh *mesh)
+{
+  const PetscInt n = mesh->side, boxes = 8;
+
+  PetscFunctionBeginUser;
+  PetscCall(PrepareVolumes(mesh));
+  for (PetscInt node = 0; node < mesh->nodes; node++) {
+    uint64_t key      = 1 << 20;
+    double   distance = 0;
+
+    for (PetscInt d = 0, rest = node; d < 3; d++, rest /= n) {
+      const double x = ((double)(rest % n) + 0.5) * (double)boxes / (double)n;
+
+      key = key * boxes + (uint64_t)x;
+      distance += PetscSqr(x - floor(x) - 0.5);
+    }
+    if (ProblemNoise(2 * key) < 0.5 && sqrt(distance) < 0.2 + 0.2 * ProblemNoise(2 * key + 1)) mesh->coefficient[node] *= 1e6;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Writes the row whose entries, on the 5 by 5 nodes around its own, are those that are not zero. */
+static int PatchRow(const Mesh *mesh, PetscInt row, double patch[5][5], PetscInt columns[], PetscScalar values[])
+{
+  const PetscInt n     = mesh->side;
+  int            count = 0;
+
+  for (int near = 0; near < 25; near++) {
+    const PetscInt x = row % n + near % 5 - 2, y = row / n + near / 5 - 2;
+
+    if (x < 0 || y < 0 || x >= n || y >= n || patch[near / 5][near % 5] == 0) continue;
+    columns[count]  = x + n * y;
+    values[count++] = patch[near / 5][near % 5];
+  }
+  return count;
+}
+
+/* A simply supported plate: L D L, with L the 5-point Laplacian and D the stiffness */
+static int PlateRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscScalar values[])
+{
+  const int      dx[] = {0, -1, 0, 1, 0}, dy[] = {-1, 0, 0, 0, 1}, weight[] = {-1, -1, 4, -1, -1};
+  const PetscInt n           = mesh->side;
+  double         patch[5][5] = {{0}};
+
+  for (int i = 0; i < 5; i++) {
+    const PetscInt x = row % n + dx[i], y = row / n + dy[i];
+
+    if (x < 0 || y < 0 || x == n || y == n) continue;
+    for (int j = 0; j < 5; j++) patch[2 + dy[i] + dy[j]][2 + dx[i] + dx[j]] += weight[i] * weight[j] * mesh->coefficient[x + n * y];
+  }
+  return PatchRow(mesh, row, patch, columns, values);
+}
+
+/* Diffusion on biquadratic elements, so rows have 9, 15 or 25 entries. The nodes around the grid are fixed. */
+static int QuadraticRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscScalar values[])
+{
+  const double   stiffness[3][3] = {{7, -8, 1}, {-8, 16, -8}, {1, -8, 7}}, mass[3][3] = {{4, 2, -1}, {2, 16, 2}, {-1, 2, 4}};
+  const PetscInt n = mesh->side, x = row % n + 1, y = row / n + 1;
+  double         patch[5][5] = {{0}};
+
+  for (PetscInt ey = (y - 1) / 2; ey <= y / 2; ey++) {
+    for (PetscInt ex = (x - 1) / 2; ex <= x / 2; ex++) {
+      const double   coefficient = mesh->coefficient[PetscMin(2 * ex, n - 1) + n * PetscMin(2 * ey, n - 1)];
+      const PetscInt a = x - 2 * ex, b = y - 2 * ey;
+
+      for (int j = 0; j < 3; j++) {
+        for (int i = 0; i < 3; i++) patch[2 + j - b][2 + i - a] += coefficient * (1.1 * stiffness[a][i] * mass[b][j] + mass[a][i] * stiffness[b][j]);
+      }
+    }
+  }
+  return PatchRow(mesh, row, patch, columns, values);
+}
+
 static PetscErrorCode PrepareShuffled(Mesh *mesh)
 {
   PetscFunctionBeginUser;
@@ -282,45 +356,117 @@ static int CloudRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscSca
   return count;
 }
 
-/* Each node has 6 edges to others, chosen so that the degrees follow a power law. Hubs are scattered among the rows. */
-static PetscErrorCode PreparePowerLaw(Mesh *mesh)
+/* Lists the neighbours of each node. An edge with an end that is negative is left out. */
+static PetscErrorCode JoinNodes(Mesh *mesh, PetscInt edges, void (*find)(const Mesh *, PetscInt, PetscInt[2]))
 {
-  const PetscInt n = mesh->nodes, edges = 6 * n;
-
   PetscFunctionBeginUser;
-  PetscCall(PetscCalloc1(n + 2, &mesh->first));
+  PetscCall(PetscCalloc1(mesh->nodes + 2, &mesh->first));
   PetscCall(PetscMalloc1(2 * edges, &mesh->neighbours));
   for (int pass = 0; pass < 2; pass++) {
     for (PetscInt e = 0; e < edges; e++) {
-      const uint64_t rank   = (uint64_t)(PetscSqr(ProblemNoise(((uint64_t)1 << 51) + (uint64_t)e)) * (double)n);
-      const PetscInt ends[] = {e / 6, (PetscInt)(rank * 2654435761 % (uint64_t)n)};
+      PetscInt ends[2];
 
-      for (int i = 0; i < 2; i++) {
+      find(mesh, e, ends);
+      for (int i = 0; i < 2 && ends[0] >= 0 && ends[1] >= 0; i++) {
         if (!pass) mesh->first[ends[i] + 2]++;
         else mesh->neighbours[mesh->first[ends[i] + 1]++] = ends[1 - i];
       }
     }
-    for (PetscInt i = 0; i < n && !pass; i++) mesh->first[i + 2] += mesh->first[i + 1];
+    for (PetscInt i = 0; i < mesh->nodes && !pass; i++) mesh->first[i + 2] += mesh->first[i + 1];
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static int PowerLawRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscScalar values[])
+/* Each node has 6 edges to others, chosen so that the degrees follow a power law. Hubs are scattered among the rows. */
+static void PowerLawEdge(const Mesh *mesh, PetscInt e, PetscInt ends[2])
 {
-  PetscInt count = mesh->first[row + 1] - mesh->first[row], centre = 0;
-  double   diagonal = 0.01;
+  const uint64_t rank = (uint64_t)(PetscSqr(ProblemNoise(((uint64_t)1 << 51) + (uint64_t)e)) * (double)mesh->nodes);
 
-  PetscCheckAbort(count < MAX_ROW, PETSC_COMM_SELF, PETSC_ERR_SUP, "The power-law graph is too large");
-  memcpy(columns, mesh->neighbours + mesh->first[row], count * sizeof(*columns));
-  columns[count++] = row;
-  PetscCallAbort(PETSC_COMM_SELF, PetscSortRemoveDupsInt(&count, columns));
-  for (PetscInt k = 0; k < count; k++) {
-    values[k] = -0.5 - ProblemNoise(((uint64_t)PetscMin(row, columns[k]) << 32) + (uint64_t)PetscMax(row, columns[k]));
-    if (columns[k] == row) centre = k;
-    else diagonal -= values[k];
+  ends[0] = e / 6;
+  ends[1] = (PetscInt)(rank * 2654435761 % (uint64_t)mesh->nodes);
+}
+
+static PetscErrorCode PreparePowerLaw(Mesh *mesh)
+{
+  return JoinNodes(mesh, 6 * mesh->nodes, PowerLawEdge);
+}
+
+/* An edge falls into one quarter of the matrix after another, with odds of 45, 22, 22 and 11. Hubs cluster, and many nodes have no edge. */
+static void RecursiveEdge(const Mesh *mesh, PetscInt e, PetscInt ends[2])
+{
+  PetscInt size[] = {mesh->nodes, mesh->nodes};
+
+  ends[0] = ends[1] = 0;
+  for (uint64_t key = ((uint64_t)1 << 52) + 64 * (uint64_t)e; size[0] > 1 || size[1] > 1; key++) {
+    const uint64_t draw = (uint64_t)(ProblemNoise(key) * 10000);
+
+    for (int i = 0; i < 2; i++) {
+      const PetscInt half = (size[i] + 1) / 2, upper = size[i] > 1 && (i ? draw / 100 : draw % 100) >= 67;
+
+      ends[i] += upper * half;
+      size[i] = upper ? size[i] - half : half;
+    }
   }
-  values[centre] = diagonal;
-  return (int)count;
+}
+
+static PetscErrorCode PrepareRecursive(Mesh *mesh)
+{
+  return JoinNodes(mesh, 8 * mesh->nodes, RecursiveEdge);
+}
+
+/* The nodes of a square, along a Z curve. It is negative outside. */
+static PetscInt CurveNode(const Mesh *mesh, PetscInt x, PetscInt y)
+{
+  PetscInt node = 0, width = mesh->side, height = mesh->side;
+
+  if (x >= width || y >= height) return -1;
+  while (width > 1 || height > 1) {
+    PetscInt      *at = width > height ? &x : &y, *size = width > height ? &width : &height;
+    const PetscInt half = *size / 2, across = PetscMin(width, height);
+
+    node += *at >= half ? half * across : 0;
+    *size = *at >= half ? *size - half : half;
+    *at -= *at >= half ? half : 0;
+  }
+  return node;
+}
+
+/* Each cell of a square is cut along a random diagonal, so nodes have 4 to 8 neighbours. */
+static void TriangleEdge(const Mesh *mesh, PetscInt e, PetscInt ends[2])
+{
+  const PetscInt x = e / 3 % mesh->side, y = e / 3 / mesh->side, flip = e % 3 == 2 && ProblemNoise(((uint64_t)1 << 53) + (uint64_t)e) < 0.5;
+
+  ends[0] = CurveNode(mesh, x + flip, y);
+  ends[1] = CurveNode(mesh, x + (e % 3 != 1) - flip, y + (e % 3 != 0));
+}
+
+static PetscErrorCode PrepareTriangles(Mesh *mesh)
+{
+  return JoinNodes(mesh, 3 * mesh->nodes, TriangleEdge);
+}
+
+/* The Laplacian of a graph with random weights, with every node held weakly */
+static int GraphRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscScalar values[])
+{
+  const int       unknowns = mesh->kind->unknowns;
+  const PetscInt  node     = row / unknowns;
+  PetscInt        count = mesh->first[node + 1] - mesh->first[node], centre = 0;
+  static PetscInt near[MAX_ROW];
+  double          diagonal = 0.01;
+
+  PetscCheckAbort((count + 1) * unknowns <= MAX_ROW, PETSC_COMM_SELF, PETSC_ERR_SUP, "The graph is too large");
+  memcpy(near, mesh->neighbours + mesh->first[node], count * sizeof(*near));
+  near[count++] = node;
+  PetscCallAbort(PETSC_COMM_SELF, PetscSortRemoveDupsInt(&count, near));
+  for (PetscInt k = 0; k < count; k++) {
+    const double weight = 0.5 + ProblemNoise(((uint64_t)PetscMin(node, near[k]) << 32) + (uint64_t)PetscMax(node, near[k]));
+
+    AddNode(mesh, row, near[k], -weight, columns + k * unknowns, values + k * unknowns);
+    if (near[k] == node) centre = k * unknowns;
+    else diagonal += weight;
+  }
+  AddNode(mesh, row, node, diagonal, columns + centre, values + centre);
+  return (int)count * unknowns;
 }
 
 static const Kind kinds[] = {
@@ -331,8 +477,13 @@ static const Kind kinds[] = {
     {"convection7", 8000000, 1, 3, PrepareVolumes, ConvectionRow},
     {"plane5", 4000000, 1, 2, PrepareVolumes, DiffusionRow},
     {"shuffled7", 8000000, 1, 3, PrepareShuffled, ShuffledRow},
-    {"powerlaw", 3000000, 1, 0, PreparePowerLaw, PowerLawRow},
+    {"powerlaw", 3000000, 1, 0, PreparePowerLaw, GraphRow},
     {"coupled4", 400000, 4, 0, PrepareCloud, CloudRow},
+    {"quadratic", 4000000, 1, 2, PrepareVolumes, QuadraticRow},
+    {"triangles2", 2000000, 2, 2, PrepareTriangles, GraphRow},
+    {"rmat", 2000000, 1, 0, PrepareRecursive, GraphRow},
+    {"contrast7", 8000000, 1, 3, PrepareInclusions, DiffusionRow},
+    {"plate13", 1000000, 1, 2, PrepareVolumes, PlateRow},
 };
 
 static PetscErrorCode Assemble(const Mesh *mesh, Mat A)
