@@ -23,7 +23,7 @@ typedef struct {
   double    time[TIMES];
   PetscInt  iterations;
   PetscReal residual;
-  double    memory;        /* bytes on the GPU during the solve */
+  double    memory;        /* the most bytes on the GPU, from the first product to the end of the first solve */
   double    bytesPerEntry; /* that the product in single reads */
 } Result;
 
@@ -44,7 +44,8 @@ PetscErrorCode MeasureType(Mat reference, PetscBool solve, PetscBool products, R
 PetscErrorCode MeasureRepeated(PetscErrorCode (*call)(void *), void *context, double *seconds);
 
 /* These give zero on a PETSc without CUDA. */
-PetscErrorCode CudaMemoryInUse(PetscBool trim, double *bytes);
+PetscErrorCode CudaPeakBegin(void);
+PetscErrorCode CudaPeakEnd(double *bytes); /* the most memory that was in use meanwhile, beyond that at the beginning */
 PetscErrorCode CudaTimeSingle(Mat reference, double *seconds);
 
 PetscErrorCode ReportSolves(int count, const Case cases[]);

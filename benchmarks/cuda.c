@@ -4,6 +4,8 @@
   #include <cuda_runtime_api.h>
   #include <cusparse.h>
   #include <petscdevice.h>
+  #include <pthread.h>
+  #include <stdatomic.h>
 
   #define Cuda(call) PetscCheck(!(call), PETSC_COMM_SELF, PETSC_ERR_GPU, "%s failed", #call)
 
@@ -12,22 +14,56 @@ static PetscBool InUse(void)
   return PetscDeviceInitialized(PETSC_DEVICE_CUDA);
 }
 
-/* PETSc's vectors come from a pool that keeps what is freed, so this is their peak since the last trim. */
-PetscErrorCode CudaMemoryInUse(PetscBool trim, double *bytes)
+/* A thread looks at the free memory every 2 ms, and so sees temporary arrays that live longer than that. */
+static struct {
+  pthread_t   thread;
+  int         device;
+  atomic_bool done;
+  size_t      before, least;
+} watch;
+
+static void *Watch(void *unused)
 {
-  size_t        available = 0, total = 0;
+  size_t available, total;
+
+  while (!watch.done) {
+    nanosleep(&(struct timespec){0, 2000000}, NULL);
+    if (!cudaSetDevice(watch.device) && !cudaMemGetInfo(&available, &total)) watch.least = PetscMin(watch.least, available);
+  }
+  return NULL;
+}
+
+/* PETSc's vectors come from a pool that keeps what is freed, which must not count as in use before. */
+PetscErrorCode CudaPeakBegin(void)
+{
   cudaMemPool_t pool;
-  int           device;
+  size_t        total;
 
   PetscFunctionBeginUser;
-  if (InUse()) {
-    Cuda(cudaDeviceSynchronize());
-    Cuda(cudaGetDevice(&device));
-    Cuda(cudaDeviceGetMemPool(&pool, device));
-    if (trim) Cuda(cudaMemPoolTrimTo(pool, 0));
+  watch.before = watch.least = 0;
+  if (!InUse()) PetscFunctionReturn(PETSC_SUCCESS);
+  Cuda(cudaDeviceSynchronize());
+  Cuda(cudaGetDevice(&watch.device));
+  Cuda(cudaDeviceGetMemPool(&pool, watch.device));
+  Cuda(cudaMemPoolTrimTo(pool, 0));
+  Cuda(cudaMemGetInfo(&watch.before, &total));
+  watch.least = watch.before;
+  watch.done  = false;
+  PetscCallExternal(pthread_create, &watch.thread, NULL, Watch, NULL);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode CudaPeakEnd(double *bytes)
+{
+  size_t available = 0, total;
+
+  PetscFunctionBeginUser;
+  if (watch.before) {
+    watch.done = true;
+    PetscCallExternal(pthread_join, watch.thread, NULL);
     Cuda(cudaMemGetInfo(&available, &total));
   }
-  *bytes = (double)(total - available);
+  *bytes = (double)(watch.before - PetscMin(watch.least, available));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -99,7 +135,12 @@ PetscErrorCode CudaTimeSingle(Mat reference, double *seconds)
 
 #else
 
-PetscErrorCode CudaMemoryInUse(PetscBool trim, double *bytes)
+PetscErrorCode CudaPeakBegin(void)
+{
+  return PETSC_SUCCESS;
+}
+
+PetscErrorCode CudaPeakEnd(double *bytes)
 {
   *bytes = 0;
   return PETSC_SUCCESS;

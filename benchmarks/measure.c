@@ -124,7 +124,7 @@ static PetscErrorCode TrueResidual(Mat reference, Vec x, PetscReal *relative)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode MeasureSolve(Mat reference, Operands *o, double memoryBefore, Result *result)
+static PetscErrorCode MeasureSolve(Mat reference, Operands *o, Result *result)
 {
   PC pc;
 
@@ -139,11 +139,10 @@ static PetscErrorCode MeasureSolve(Mat reference, Operands *o, double memoryBefo
   PetscCall(KSPSetErrorIfNotConverged(o->ksp, PETSC_TRUE));
   PetscCall(KSPSetFromOptions(o->ksp));
   PetscCall(Time(Solve, o, 1, &result->time[FIRST_SOLVE]));
+  PetscCall(CudaPeakEnd(&result->memory));
   result->time[FIRST_SOLVE] += result->time[FIRST_PRODUCT];
   PetscCall(Time(Solve, o, 1, &result->time[SOLVE]));
   if (result->time[SOLVE] < 0.1) PetscCall(MeasureRepeated(Solve, o, &result->time[SOLVE]));
-  PetscCall(CudaMemoryInUse(PETSC_FALSE, &result->memory));
-  result->memory -= memoryBefore;
   PetscCall(KSPGetIterationNumber(o->ksp, &result->iterations));
   PetscCall(TrueResidual(reference, o->x, &result->residual));
   PetscCall(KSPDestroy(&o->ksp));
@@ -198,10 +197,9 @@ static PetscErrorCode MeasureProducts(Operands *o, Result *result)
 PetscErrorCode MeasureType(Mat reference, PetscBool solve, PetscBool products, Result *result)
 {
   Operands o;
-  double   memory;
 
   PetscFunctionBeginUser;
-  PetscCall(CudaMemoryInUse(PETSC_TRUE, &memory));
+  if (solve) PetscCall(CudaPeakBegin());
   PetscCall(MatDuplicate(reference, MAT_COPY_VALUES, &o.A));
   PetscCall(PetscOptionsSetValue(NULL, "-mat_type", result->type));
   PetscCall(MatSetFromOptions(o.A));
@@ -210,7 +208,7 @@ PetscErrorCode MeasureType(Mat reference, PetscBool solve, PetscBool products, R
   PetscCall(ProblemFill(o.b, 0));
   PetscCall(VecAXPY(o.x, 1, o.b)); /* both are now where PETSc computes */
   PetscCall(Time(Multiply, &o, 1, &result->time[FIRST_PRODUCT]));
-  if (solve) PetscCall(MeasureSolve(reference, &o, memory, result));
+  if (solve) PetscCall(MeasureSolve(reference, &o, result));
   if (products) PetscCall(MeasureProducts(&o, result));
   PetscCall(VecDestroy(&o.x));
   PetscCall(VecDestroy(&o.b));
