@@ -97,7 +97,7 @@ ISA_avx512   := $(ISA_avx2) -mavx512f -mavx512vl -mavx512bw -mavx512dq
 ISAS         := portable $(if $(filter x86_64,$(shell uname -m)),avx2 avx512)
 
 SOURCES := $(wildcard src/*/*.c) src/backend/host/runtime.c
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(ISAS:%=$(BUILD)/kernels/host-%.o) $(GPUS:%=$(BUILD)/kernels/gpu-%.o)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(foreach target,$(ISAS) $(GPUS),$(BUILD)/kernels/matrix-$(target).o $(BUILD)/kernels/streams-$(target).o)
 
 # A settings file changes only when its text does, so another PETSc or other flags rebuild what depends on them.
 SETTINGS_c    = $(COMPILE) $(shell cksum $(PETSC)/include/petscconf.h $(PETSC)/lib/pkgconfig/PETSc.pc)
@@ -114,11 +114,14 @@ quiet = $(if $(V),,@echo '  $(1) $@' &&) mkdir -p $(@D) &&
 $(BUILD)/%.o: %.c $(BUILD)/c.settings
 	$(call quiet,CC) $(COMPILE) -MMD -MP -c $< -o $@
 
-$(ISAS:%=$(BUILD)/kernels/host-%.o): $(BUILD)/kernels/host-%.o: src/backend/host/kernels.c $(BUILD)/c.settings
-	$(call quiet,CC) $(COMPILE) -O3 $(ISA_$*) -DMXP_HOST_TABLE=MxpHostKernels_$* -MMD -MP -c $< -o $@
+define KERNEL_RULES
+$(ISAS:%=$(BUILD)/kernels/$(1)-%.o): $(BUILD)/kernels/$(1)-%.o: src/backend/host/$(1).c $(BUILD)/c.settings
+	$$(call quiet,CC) $$(COMPILE) -O3 $$(ISA_$$*) -DMXP_HOST_FILL=MxpFill_$(1)_$$* -MMD -MP -c $$< -o $$@
 
-$(BUILD)/kernels/gpu-cuda.o $(BUILD)/kernels/gpu-hip.o: $(BUILD)/kernels/gpu-%.o: src/backend/gpu/kernels.cu $(wildcard include/*types.h src/backend/*.h src/backend/*/*.h) $(BUILD)/%.settings
-	$(call quiet,GPU) $(COMPILE_$*) -c $< -o $@
+$(BUILD)/kernels/$(1)-cuda.o $(BUILD)/kernels/$(1)-hip.o: $(BUILD)/kernels/$(1)-%.o: src/backend/gpu/$(1).cu $(wildcard include/*types.h src/backend/*.h src/backend/*/*.h) $(BUILD)/%.settings
+	$$(call quiet,GPU) $$(COMPILE_$$*) -c $$< -o $$@
+endef
+$(foreach part,matrix streams,$(eval $(call KERNEL_RULES,$(part))))
 
 $(LIBRARY): $(OBJECTS)
 	$(call quiet,LD) $(CC) -shared -Wl,-soname,$(@F) $^ -o $@ $(PETSC_LINK) $(foreach gpu,$(GPUS),$(LINK_$(gpu))) $(LDFLAGS)
@@ -165,7 +168,7 @@ format:
 
 tidy: $(patsubst %,%.tidy,$(filter %.c,$(CODE)))
 %.c.tidy:
-	clang-tidy --quiet $*.c -- $(DEFINES) -DMXP_HOST_TABLE=MxpHostKernels_portable $(INCLUDES) $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(CC) -show)))
+	clang-tidy --quiet $*.c -- $(DEFINES) -DMXP_HOST_FILL=MxpFill $(INCLUDES) $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(CC) -show)))
 
 lint: tidy
 	clang-format --dry-run --Werror $(CODE)

@@ -69,6 +69,8 @@ PETSC_EXTERN PetscErrorCode MatMXPSetPrecision(Mat, MXPPrecision);
 PETSC_EXTERN PetscErrorCode MatMXPGetPrecision(Mat, MXPPrecision *);
 PETSC_EXTERN PetscErrorCode MatMXPSetExact(Mat, PetscBool);
 PETSC_EXTERN PetscErrorCode MatMXPGetExact(Mat, PetscBool *);
+PETSC_EXTERN PetscErrorCode MatMXPSetEmulatedBits(Mat, PetscInt);
+PETSC_EXTERN PetscErrorCode MatMXPGetEmulatedBits(Mat, PetscInt *);
 PETSC_EXTERN PetscErrorCode MatMXPGetInfo(Mat, MatMXPInfo *);
 
 PETSC_EXTERN PetscErrorCode KSPMXPSetPrecision(KSP, MXPPrecision);

@@ -41,20 +41,14 @@ typedef struct {
 typedef struct {
 #define MXP_DECLARE_ITEM(Name)              int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args, int64_t count);
 #define MXP_DECLARE_STREAM(Name, sums, max) int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args);
+  int (*Product)(const MxpQueue *queue, const MxpProductArgs *args);
   MXP_ITEM_KERNELS(MXP_DECLARE_ITEM)
   MXP_STREAM_KERNELS(MXP_DECLARE_STREAM)
-  int (*Product)(const MxpQueue *queue, const MxpProductArgs *args);
 } MxpKernels;
 
-/* A backend defines a function of each kernel's name, and then its table with this. */
-#define MXP_LIST_ITEM(Name)              Name,
-#define MXP_LIST_STREAM(Name, sums, max) Name,
-#define MXP_KERNEL_TABLE \
-  { \
-    MXP_ITEM_KERNELS(MXP_LIST_ITEM) \
-    MXP_STREAM_KERNELS(MXP_LIST_STREAM) \
-    Product \
-  }
+/* A backend defines a function of each kernel's name, and puts it in a table named kernels with this. */
+#define MXP_FILL_ITEM(Name)              kernels->Name = Name;
+#define MXP_FILL_STREAM(Name, sums, max) kernels->Name = Name;
 
 typedef struct {
   MxpRuntime runtime;

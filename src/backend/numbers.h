@@ -32,6 +32,14 @@ MXP_DEFINE_CAST(MxpBitsDouble, double, uint64_t)
 MXP_DEFINE_CAST(MxpFloatBits, uint32_t, float)
 MXP_DEFINE_CAST(MxpBitsFloat, float, uint32_t)
 
+/* Rounds a magnitude for a format with this roundoff and least normal number. Adding a number whose last place is the format's makes the hardware do it. */
+MXP_INLINE double MxpShorten(double size, double roundoff, double least)
+{
+  const double shifter = fmax(MxpBitsDouble(MxpDoubleBits(size) & 0x7ff0000000000000), least) * (0x1p53 * roundoff);
+
+  return (size + shifter) - shifter;
+}
+
 /* Rounds to nearest even in one step. Going through float to 16 bits would round twice. */
 MXP_INLINE double MxpRound(double value, MXPPrecision precision)
 {
@@ -43,10 +51,7 @@ MXP_INLINE double MxpRound(double value, MXPPrecision precision)
   const double size    = fabs(value);
   if (!(size < 2 * largest)) return value * INFINITY;
 
-  /* Adding a number whose last place is the format's last place makes the hardware do the rounding. */
-  const double binade  = fmax(MxpBitsDouble(MxpDoubleBits(size) & 0x7ff0000000000000), half ? 0x1p-14 : 0x1p-126);
-  const double shifter = binade * (0x1p53 * MxpRoundoff(precision));
-  const double rounded = (size + shifter) - shifter;
+  const double rounded = MxpShorten(size, MxpRoundoff(precision), half ? 0x1p-14 : 0x1p-126);
   return copysign(rounded > largest ? (double)INFINITY : rounded, value);
 }
 

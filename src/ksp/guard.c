@@ -29,6 +29,11 @@ static MXPPrecision WithBits(int bits)
   return precision;
 }
 
+static PetscBool Emulates(const KSP_MXP *mxp, const Mat_MXP *mat)
+{
+  return (PetscBool)(mat->bits && mxp->floor == MXP_AS_ASKED);
+}
+
 /* Packs the matrix for info.matrix, and sets that to what the solve will really read. */
 static PetscErrorCode Pack(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
 {
@@ -41,7 +46,7 @@ static PetscErrorCode Pack(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
     PetscFunctionReturn(PETSC_SUCCESS);
   }
   for (;;) {
-    PetscCall(MatMXPUpdate(A, mat, mat->exact ? *precision : MXP_PRECISION_AUTO));
+    PetscCall(MatMXPUpdate(A, mat, mat->exact && !Emulates(mxp, mat) ? *precision : MXP_PRECISION_AUTO));
     MxpOperatorPrecisions(&mat->op, &narrowest, &needed);
     int bits[] = {-MxpBits(narrowest), MxpBits(needed)};
     PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, bits, 2, MPI_INT, MPI_MAX, PetscObjectComm((PetscObject)A)));
@@ -74,11 +79,11 @@ static PetscErrorCode RaiseToFloor(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
 PetscErrorCode MxpGuardStart(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
 {
   KSPMXPInfo  *info   = &mxp->info;
-  MXPPrecision solver = mxp->precision;
+  MXPPrecision solver = mxp->precision, matrix = mat->bits ? MXP_PRECISION_SINGLE : mat->precision;
 
   PetscFunctionBegin;
   info->why = "the precision was named";
-  if (solver == MXP_PRECISION_AUTO && mat->precision != MXP_PRECISION_AUTO) solver = mat->precision;
+  if (solver == MXP_PRECISION_AUTO) solver = matrix;
   if (solver == MXP_PRECISION_AUTO) {
     PetscBool small;
 
@@ -87,7 +92,7 @@ PetscErrorCode MxpGuardStart(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
     info->why = small ? "the problem is too small to gain from narrow storage" : "the problem is large enough to be bound by memory traffic";
   }
   info->vectors = solver == MXP_PRECISION_DOUBLE ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE;
-  info->matrix  = solver == MXP_PRECISION_DOUBLE || mat->precision == MXP_PRECISION_AUTO ? solver : mat->precision;
+  info->matrix  = solver == MXP_PRECISION_DOUBLE || matrix == MXP_PRECISION_AUTO ? solver : matrix;
   PetscCall(RaiseToFloor(mxp, A, mat));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -96,7 +101,7 @@ PetscErrorCode MxpGuardStart(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
 PetscErrorCode MxpGuardWiden(KSP_MXP *mxp, Mat A, Mat_MXP *mat, PetscBool fully, const char *reason)
 {
   PetscFunctionBegin;
-  mxp->floor       = !fully && mat->exact && MxpBytes(mxp->rounded) < sizeof(float) ? MXP_AT_LEAST_SINGLE : MXP_ALL_DOUBLE;
+  mxp->floor       = !fully && mat->exact && (MxpBytes(mxp->rounded) < sizeof(float) || Emulates(mxp, mat)) ? MXP_AT_LEAST_SINGLE : MXP_ALL_DOUBLE;
   mxp->floorReason = reason;
   mxp->info.escalations++;
   PetscCall(RaiseToFloor(mxp, A, mat));

@@ -64,6 +64,7 @@ typedef struct {
 typedef struct {
   MXPPrecision precision; /* the least; a matrix whose range it cannot hold gets a wider one */
   PetscBool    exact;     /* keep tails */
+  int          bits;      /* if not 0, heads in single keep only so many bits of their fraction */
 } MxpStorage;
 
 PETSC_INTERN PetscErrorCode MxpBlockLayOut(MxpBlock *, MxpDevice *, const MxpCSR *);

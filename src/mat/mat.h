@@ -10,6 +10,7 @@ typedef struct {
   MxpDevice       *home; /* the family's device, which is not used while the matrix is bound to the CPU */
   MXPPrecision     precision;
   PetscBool        exact;
+  PetscInt         bits; /* emulated */
   struct _MatOps   stock;
   PetscErrorCode (*retrieveValues)(Mat);
   PetscErrorCode (*frontView)(Mat, PetscViewer); /* one that was put in front of ours, as a DMDA does */

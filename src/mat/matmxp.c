@@ -129,6 +129,7 @@ PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
   if (like) {
     mxp->precision      = like->precision;
     mxp->exact          = like->exact;
+    mxp->bits           = like->bits;
     mxp->frontView      = like->frontView;
     mxp->retrieveValues = like->retrieveValues; /* the duplicate of an MPI matrix has our function already */
   }

@@ -18,23 +18,29 @@ PetscErrorCode MatMXPGetDevice(Mat A, const Mat_MXP *mxp, MxpDevice **device)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Packs the matrix if it has changed, or if another precision is wanted. Auto stands for the matrix's own. */
-PetscErrorCode MatMXPUpdate(Mat A, Mat_MXP *mxp, MXPPrecision precision)
+static PetscErrorCode Update(Mat A, Mat_MXP *mxp, MxpStorage storage)
 {
   MxpDevice *device;
 
   PetscFunctionBegin;
-  if (precision == MXP_PRECISION_AUTO) precision = mxp->precision;
-  if (precision == MXP_PRECISION_AUTO) precision = MXP_PRECISION_SINGLE;
   PetscCall(MatMXPGetDevice(A, mxp, &device));
-  PetscCall(MxpOperatorUpdate(&mxp->op, device, A, (MxpStorage){precision, mxp->exact}));
+  PetscCall(MxpOperatorUpdate(&mxp->op, device, A, storage));
   PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Packs the matrix if it has changed, or if another precision is wanted. Auto stands for the matrix's own, which may be emulated. */
+PetscErrorCode MatMXPUpdate(Mat A, Mat_MXP *mxp, MXPPrecision precision)
+{
+  const int bits = precision == MXP_PRECISION_AUTO ? (int)mxp->bits : 0;
+
+  if (precision == MXP_PRECISION_AUTO) precision = bits || mxp->precision == MXP_PRECISION_AUTO ? MXP_PRECISION_SINGLE : mxp->precision;
+  return Update(A, mxp, (MxpStorage){precision, mxp->exact, bits});
 }
 
 /* The same, in whichever precision was packed last: for exact products, any will do. */
 PetscErrorCode MatMXPRefresh(Mat A, Mat_MXP *mxp)
 {
-  return MatMXPUpdate(A, mxp, mxp->op.valid && mxp->exact ? mxp->op.storage.precision : MXP_PRECISION_AUTO);
+  return mxp->op.valid && mxp->exact && mxp->op.storage.exact ? Update(A, mxp, mxp->op.storage) : MatMXPUpdate(A, mxp, MXP_PRECISION_AUTO);
 }
 
 static PetscBool AllDouble(Vec x, Vec z, Vec y)

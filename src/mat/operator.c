@@ -187,7 +187,8 @@ PetscErrorCode MxpOperatorUpdate(MxpOperator *op, MxpDevice *device, Mat A, MxpS
     if (stamp[b].id != old->id || stamp[b].pattern != old->pattern || stamp[b].entries != old->entries || stamp[b].columns != old->columns) layOut = PETSC_TRUE;
     if (stamp[b].values != old->values) repack = PETSC_TRUE;
   }
-  if (!layOut && !repack && storage.exact == op->storage.exact && storage.precision == op->storage.precision) PetscFunctionReturn(PETSC_SUCCESS);
+  if (!layOut && !repack && storage.exact == op->storage.exact && storage.precision == op->storage.precision && storage.bits == op->storage.bits)
+    PetscFunctionReturn(PETSC_SUCCESS);
 
   PetscCall(PetscLogEventBegin(MXP_Pack, A, 0, 0, 0));
   op->valid             = PETSC_FALSE;

@@ -5,16 +5,21 @@ PetscErrorCode MatSetFromOptions_MXP(Mat A, PetscOptionItems PetscOptionsObject)
 {
   Mat_MXP     *mxp;
   MXPPrecision precision;
+  PetscInt     bits;
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
   if (mxp->stock.setfromoptions) PetscCall(mxp->stock.setfromoptions(A, PetscOptionsObject));
   precision = mxp->precision;
+  bits      = mxp->bits;
   PetscOptionsHeadBegin(PetscOptionsObject, "Mixed-precision Mat options");
   PetscCall(MxpOptionsPrecision(PetscOptionsObject, "-mat_mxp_precision", "Precision of the operator inside solvers", "MatMXPSetPrecision", &precision, NULL));
   PetscCall(MatMXPSetPrecision(A, precision));
   PetscCall(PetscOptionsBool("-mat_mxp_exact", "False: every product uses the rounded values, and solvers solve the rounded system", "MatMXPSetExact",
                              mxp->exact, &mxp->exact, NULL));
+  PetscCall(
+      PetscOptionsInt("-mxp_emulate_bits", "Round the operator to so many bits of mantissa, or 0 not to", "MatMXPSetEmulatedBits", mxp->bits, &bits, NULL));
+  PetscCall(MatMXPSetEmulatedBits(A, bits));
   PetscOptionsHeadEnd();
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -28,6 +33,7 @@ static PetscErrorCode Describe(Mat A, const Mat_MXP *mxp, PetscViewer viewer)
   if (!info.type) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(PetscViewerASCIIPrintf(viewer, "%s: precision %s, packed in %s with %.2f bytes per entry\n", info.type, MXPPrecisions[mxp->precision],
                                    MXPPrecisions[info.precision], (double)info.bytesPerEntry));
+  if (mxp->op.storage.bits) PetscCall(PetscViewerASCIIPrintf(viewer, "  emulating %d bits of mantissa\n", mxp->op.storage.bits));
   if (mxp->exact)
     PetscCall(PetscViewerASCIIPrintf(viewer, "  products with fp64 vectors are exact, with %.2f bytes per entry\n", (double)info.exactBytesPerEntry));
   else PetscCall(PetscViewerASCIIPrintf(viewer, "  not exact: all products and solvers use the rounded values\n"));
@@ -178,6 +184,66 @@ PetscErrorCode MatMXPGetExact(Mat A, PetscBool *exact)
   PetscAssertPointer(exact, 2);
   PetscCall(MatMXPQuery(A, &mxp));
   *exact = mxp ? mxp->exact : PETSC_TRUE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/*@
+  MatMXPSetEmulatedBits - Rounds the values that solvers read to so many bits of mantissa, to study what a problem needs
+
+  Logically Collective
+
+  Input Parameters:
++ A    - the matrix; one that is not of the plugin's types is left as it is
+- bits - from 1 to 23, or 0 for none. Single has 23, half 10 and bfloat16 7.
+
+  Options Database Key:
+. -mxp_emulate_bits n - the bits
+
+  Level: advanced
+
+  Note:
+  This takes the place of `MatMXPSetPrecision()`. The values are stored in single and have its range. A solve still moves to a wider precision if it must.
+
+.seealso: `MatMXPGetEmulatedBits()`, `MatMXPSetPrecision()`
+@*/
+PetscErrorCode MatMXPSetEmulatedBits(Mat A, PetscInt bits)
+{
+  Mat_MXP *mxp;
+
+  PetscFunctionBegin;
+  PetscValidHeaderSpecific(A, MAT_CLASSID, 1);
+  PetscValidLogicalCollectiveInt(A, bits, 2);
+  PetscCheck(bits >= 0 && bits <= 23, PetscObjectComm((PetscObject)A), PETSC_ERR_ARG_OUTOFRANGE,
+             "Cannot emulate %" PetscInt_FMT " bits of mantissa: give 1 to 23, or 0 for none", bits);
+  PetscCall(MatMXPQuery(A, &mxp));
+  if (mxp) mxp->bits = bits;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/*@
+  MatMXPGetEmulatedBits - Gets the number that was set with `MatMXPSetEmulatedBits()`
+
+  Not Collective
+
+  Input Parameter:
+. A - any matrix
+
+  Output Parameter:
+. bits - the bits, or 0
+
+  Level: advanced
+
+.seealso: `MatMXPSetEmulatedBits()`
+@*/
+PetscErrorCode MatMXPGetEmulatedBits(Mat A, PetscInt *bits)
+{
+  Mat_MXP *mxp;
+
+  PetscFunctionBegin;
+  PetscValidHeaderSpecific(A, MAT_CLASSID, 1);
+  PetscAssertPointer(bits, 2);
+  PetscCall(MatMXPQuery(A, &mxp));
+  *bits = mxp ? mxp->bits : 0;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

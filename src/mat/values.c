@@ -82,7 +82,7 @@ static PetscErrorCode Reserve(MxpBlock *block, int which, int64_t count, size_t 
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, double *diagonal, MxpFindings *findings)
+static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, int bits, double *diagonal, MxpFindings *findings)
 {
   MxpDevice      *device  = block->device;
   MxpPacked      *m       = &block->packed;
@@ -108,7 +108,8 @@ static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, double
                             .square        = csr->square,
                             .diagonal      = diagonal,
                             .segmentErrors = buffer[MXP_SEGMENT_ERRORS].data,
-                            .findings      = buffer[MXP_FINDINGS].data};
+                            .findings      = buffer[MXP_FINDINGS].data,
+                            .roundoff      = bits && heads ? ldexp(1, -bits - 1) : MxpRoundoff(plan.precision)};
   for (Chunk chunk = {0}; chunk.endTile * MXP_TILE < csr->rows;) {
     PetscCall(NextChunk(block, csr, &chunk));
     args.values     = chunk.values;
@@ -145,12 +146,12 @@ PetscErrorCode MxpBlockSetValues(MxpBlock *block, const MxpCSR *csr, MxpStorage 
   PetscFunctionBegin;
   PetscCall(MxpGuessValues(block->device, csr, &largest, &fewBits));
   Plan plan = MakePlan(precision, storage.exact, largest, sure);
-  if (fewBits && isfinite(largest)) {
+  if (fewBits && !storage.bits && isfinite(largest)) {
     plan          = MakePlan(MXP_PRECISION_HALF, PETSC_FALSE, largest, sure);
     plan.lossless = PETSC_TRUE;
   }
   for (;;) {
-    PetscCall(Pack(block, csr, plan, diagonal, &found));
+    PetscCall(Pack(block, csr, plan, storage.bits, diagonal, &found));
     if (found.asymmetric && !found.outOfRange) MxpBlockSetMirrored(block, PETSC_FALSE);
     else if (plan.lossless && (found.rounded || found.outOfRange)) plan = MakePlan(precision, storage.exact, largest, sure);
     else if (found.outOfRange) {

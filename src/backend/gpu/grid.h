@@ -2,7 +2,28 @@
 #pragma once
 
 #include <algorithm>
-#include "runtime.h"
+#include "reduce.h"
+#include "../backend.h"
+
+void GPU(FillMxpStreams)(MxpKernels *kernels);
+
+/* The runtime also keeps an error for the next query, where it would be blamed on a kernel. */
+static int Report(GPU(Error_t) error)
+{
+  if (error) (void)GPU(GetLastError)();
+  return error;
+}
+
+#define GPU_TRY(call) \
+  do { \
+    const int code = Report(call); \
+    if (code) return code; \
+  } while (0)
+
+static GPU(Stream_t) StreamOf(const MxpQueue *queue)
+{
+  return (GPU(Stream_t))queue->stream;
+}
 
 namespace
 {

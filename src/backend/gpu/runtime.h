@@ -1,26 +1,7 @@
 /* Devices, memory and copies, for CUDA and HIP. */
 #pragma once
 
-#include "reduce.h"
-#include "../backend.h"
-
-/* The runtime also keeps an error for the next query, where it would be blamed on a kernel. */
-static int Report(GPU(Error_t) error)
-{
-  if (error) (void)GPU(GetLastError)();
-  return error;
-}
-
-#define GPU_TRY(call) \
-  do { \
-    const int code = Report(call); \
-    if (code) return code; \
-  } while (0)
-
-static GPU(Stream_t) StreamOf(const MxpQueue *queue)
-{
-  return (GPU(Stream_t))queue->stream;
-}
+#include "grid.h"
 
 static int Count(int *devices)
 {

@@ -1,8 +1,10 @@
 /* The host backend: plain memory, and the widest kernels that the processor can run. */
 #include <stdlib.h>
-#include "../backend.h"
+#include "host.h"
 
-extern const MxpKernels MxpHostKernels_portable, MxpHostKernels_avx2, MxpHostKernels_avx512;
+MxpFillKernels MxpFill_matrix_portable, MxpFill_matrix_avx2, MxpFill_matrix_avx512, MxpFill_streams_portable, MxpFill_streams_avx2, MxpFill_streams_avx512;
+
+#define FILL(isa) (MxpFill_matrix_##isa(&backend->kernels), MxpFill_streams_##isa(&backend->kernels))
 
 static int Count(int *devices)
 {
@@ -58,10 +60,9 @@ static int Wait(const MxpQueue *queue)
 void MxpBackendHost(MxpBackend *backend, int bits)
 {
   backend->runtime = (MxpRuntime){Count, Open, Close, Describe, Allocate, Release, Copy, NULL, Zero, Wait};
-  backend->kernels = MxpHostKernels_portable;
+  FILL(portable);
 #if defined(__x86_64__)
-  if (bits >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) backend->kernels = MxpHostKernels_avx2;
-  if (bits >= 512 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
-    backend->kernels = MxpHostKernels_avx512;
+  if (bits >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) FILL(avx2);
+  if (bits >= 512 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) FILL(avx512);
 #endif
 }

@@ -20,6 +20,7 @@ typedef struct {
   double       *diagonal;      /* optional, by place in the result: |a_ii|. A square matrix writes it, any other reads it. */
   MxpRowErrors *segmentErrors; /* by slot of a segment: written by an earlier launch than that of its row */
   MxpFindings  *findings;
+  double        roundoff; /* of the heads, or a larger one that they emulate */
 } MxpPackValuesArgs;
 
 MXP_INLINE void MxpPackTail(const MxpPackValuesArgs *a, int64_t at, double value, double scaled, double head)
@@ -58,12 +59,12 @@ MXP_INLINE void MxpPackCorrection(const MxpPackValuesArgs *a, int64_t slot, int3
     else errors.diagonal = a->diagonal[place] / m->scale;
   }
   if (!m->correction) return;
-  const bool benign = fabs(errors.sumError) <= 4 * MxpRoundoff(m->precision) * errors.diagonal;
+  const bool benign = fabs(errors.sumError) <= 4 * a->roundoff * errors.diagonal;
   MxpStore(m->correction, MxpCorrectionPrecision(m->precision), slot, benign ? errors.sumError : errors.diagonalError);
 }
 
 /* The precision is that of the heads, and a constant where speed matters most. */
-MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision precision, int64_t slot)
+MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision precision, const bool emulated, int64_t slot)
 {
   const MxpPacked *m      = &a->matrix;
   const int        height = MXP_HEIGHT(m), lane = (int)(slot % height);
@@ -87,8 +88,8 @@ MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision preci
     e += present;
     if (mirrored && !a->tails) continue;
 
-    const double  value  = present ? MXP_READ(a->values + entry) : 0;
-    const double  scaled = value * inverse, nearest = MxpRound(scaled, precision);
+    const double value  = present ? MXP_READ(a->values + entry) : 0;
+    const double scaled = value * inverse, nearest = MxpRound(emulated ? copysign(MxpShorten(fabs(scaled), a->roundoff, 0x1p-126), scaled) : scaled, precision);
     const int64_t tail = m->band.width ? k * m->band.pitch + slot : ((int64_t)s.start + k) * height + lane;
     const int64_t at   = m->band.width ? m->band.head[k] + slot : tail;
 
@@ -117,7 +118,7 @@ MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision preci
   }
   if (!a->tails || precision == MXP_PRECISION_DOUBLE) return;
   if (rounded && !a->findings->rounded) a->findings->rounded = 1;
-  if (!(loss <= 2 * MxpRoundoff(precision) * size)) a->findings->outOfRange = 1;
+  if (!(loss <= 2 * a->roundoff * size)) a->findings->outOfRange = 1;
   /* Assembly leaves a_ij and a_ji a few units of the last place apart, which may put them on two sides of a tie. */
   else if (mismatch > 0x1p-40 * size) a->findings->asymmetric = 1;
   if (slice < m->slices) MxpPackCorrection(a, slot, span.row, errors);
@@ -126,6 +127,8 @@ MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision preci
 
 MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
 {
-  if (a->matrix.precision == MXP_PRECISION_SINGLE) MxpPackSlot(a, MXP_PRECISION_SINGLE, a->firstSlot + item);
-  else MxpPackSlot(a, a->matrix.precision, a->firstSlot + item);
+  const bool emulated = a->roundoff != MxpRoundoff(a->matrix.precision);
+
+  if (a->matrix.precision == MXP_PRECISION_SINGLE && !emulated) MxpPackSlot(a, MXP_PRECISION_SINGLE, false, a->firstSlot + item);
+  else MxpPackSlot(a, a->matrix.precision, emulated, a->firstSlot + item);
 }

@@ -1,21 +1,8 @@
-/* The grids that run the kernel bodies on a GPU. Compiled by both nvcc and hipcc. */
-#include "products.h"
+/* The grids that stream through vectors. Compiled by both nvcc and hipcc. */
+#include "grid.h"
 
 namespace
 {
-
-#define DEFINE_ITEM(Name) \
-  __global__ void __launch_bounds__(MXP_TILE) Name##Kernel(GPU_ARGUMENTS Mxp##Name##Args a, int64_t count) \
-  { \
-    const int64_t i = (int64_t)blockIdx.x * MXP_TILE + threadIdx.x; \
-    if (i < count) Mxp##Name##Item(&a, i); \
-  } \
-  int Name(const MxpQueue *queue, const Mxp##Name##Args *args, int64_t count) \
-  { \
-    if (count) Name##Kernel<<<(unsigned)MxpDivideUp(count, MXP_TILE), MXP_TILE, 0, StreamOf(queue)>>>(*args, count); \
-    return GPU(GetLastError)(); \
-  }
-MXP_ITEM_KERNELS(DEFINE_ITEM)
 
 template <class Body, MXPPrecision Precision>
 __global__ void __launch_bounds__(MXP_TILE, RESIDENT) StreamKernel(GPU_ARGUMENTS typename Body::Args a, Scratch *scratch)
@@ -59,7 +46,7 @@ MXP_STREAM_KERNELS(DEFINE_STREAM)
 
 } // namespace
 
-void GPU_BACKEND(MxpBackend *backend)
+void GPU(FillMxpStreams)(MxpKernels *kernels)
 {
-  *backend = MxpBackend{{Count, Open, Close, Describe, Allocate, Release, Copy, Lock, Zero, Wait}, MXP_KERNEL_TABLE};
+  MXP_STREAM_KERNELS(MXP_FILL_STREAM)
 }

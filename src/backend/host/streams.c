@@ -1,0 +1,29 @@
+/* The loops that stream through vectors on the host. MXP_HOST_FILL names their entry point. */
+#include "host.h"
+
+static void WriteTotals(const MxpTotals *totals, int sums, bool max, double *result)
+{
+  for (int s = 0; s < sums; s++) result[s] = MxpSumPack(totals->sum[s]);
+  if (!max) return;
+  result[sums] = 0;
+  for (int j = 0; j < MXP_PACK; j++) result[sums] = MxpLarger(result[sums], totals->max[j]);
+}
+
+#define DEFINE_STREAM(Name, sums, max) \
+  static int Name(const MxpQueue *queue, const Mxp##Name##Args *args) \
+  { \
+    const Mxp##Name##Args a               = *args; \
+    MxpTotals             totals          = {0}; \
+    double                coef[MXP_COEFS] = {0}; \
+    if (!Mxp##Name##Begin(&a, true, coef)) return 0; \
+    if (a.stream.precision == MXP_PRECISION_SINGLE) FOR_GROUPS(a.stream.length, Mxp##Name##Group(&a, MXP_PRECISION_SINGLE, g, coef, &totals)); \
+    else FOR_GROUPS(a.stream.length, Mxp##Name##Group(&a, MXP_PRECISION_DOUBLE, g, coef, &totals)); \
+    WriteTotals(&totals, sums, max, a.stream.result); \
+    return 0; \
+  }
+MXP_STREAM_KERNELS(DEFINE_STREAM)
+
+void MXP_HOST_FILL(MxpKernels *kernels)
+{
+  MXP_STREAM_KERNELS(MXP_FILL_STREAM)
+}
