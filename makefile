@@ -2,6 +2,7 @@
 # make run         solve a problem with stock PETSc and with the plugin
 # make test        run the tests; search=WORD picks some, MATRICES=DIR adds real matrices
 # make bench       time the benchmark problems; BENCH_OPTIONS are passed on
+# make harness     build mxpcheck, which compares the plugin with stock PETSc on your matrices
 # make petsc-cuda  build a PETSc with CUDA, which make uses from then on
 # make lint        check format, clang-tidy and the Python scripts; make format mends the format
 # make info        show what was found
@@ -18,7 +19,7 @@ HIPCC   ?= hipcc
 LIBRARY := $(LIBDIR)/lib$(NAME).so
 RELEASE := $(DEPS)/petsc-$(PETSC_RELEASE)
 
-.PHONY: all programs run test bench petsc-cuda lint format tidy info clean FORCE
+.PHONY: all programs harness run test bench petsc-cuda lint format tidy info clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 all: $(LIBRARY)
@@ -131,16 +132,19 @@ $(LIBRARY): $(OBJECTS)
 TESTS     := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
 TUTORIALS := $(BUILD)/tutorials/ex2 $(BUILD)/tutorials/ex45 $(BUILD)/tutorials/ex19
 BENCH     := $(BUILD)/benchmarks/bench
+HARNESS   := $(BUILD)/harness/mxpcheck
 EXAMPLES  := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 PLUGIN    := -L$(LIBDIR) -Wl,-rpath,$(abspath $(LIBDIR)) -l$(NAME)
 
-programs: $(LIBRARY) $(TESTS) $(TUTORIALS) $(BENCH) $(EXAMPLES)
+programs: $(LIBRARY) $(TESTS) $(TUTORIALS) $(BENCH) $(HARNESS) $(EXAMPLES)
+harness: $(HARNESS)
 
-$(TESTS) $(BENCH): %: %.o $(BUILD)/benchmarks/problems.o $(LIBRARY)
+$(TESTS) $(BENCH) $(HARNESS): %: %.o $(BUILD)/benchmarks/problems.o $(LIBRARY)
 	$(call quiet,LD) $(CC) $(filter %.o,$^) -o $@ $(PLUGIN) $(PETSC_LINK) $(MORE_LINK) $(LDFLAGS)
 $(TESTS): $(BUILD)/tests/support.o $(BUILD)/tests/system.o
 $(BENCH): $(addprefix $(BUILD)/benchmarks/,measure.o report.o cuda.o)
-$(BENCH): private MORE_LINK := $(if $(CUDA_LIB),$(filter-out -l%,$(CUDA_LIB)) -lcusparse -lcudart)
+$(HARNESS): $(patsubst %.c,$(BUILD)/%.o,$(wildcard harness/*.c)) $(addprefix $(BUILD)/benchmarks/,measure.o cuda.o)
+$(BENCH) $(HARNESS): private MORE_LINK := $(if $(CUDA_LIB),$(filter-out -l%,$(CUDA_LIB)) -lcusparse -lcudart)
 
 # Examples and tutorials are plain PETSc programs, not linked to the plugin.
 $(EXAMPLES): %: %.o
@@ -160,7 +164,7 @@ test: programs
 
 # ---- Upkeep
 
-CODE := $(wildcard include/*.h src/*/*.[ch] src/backend/*/*.[ch] src/backend/*/*.cu tests/*.[ch] benchmarks/*.[ch] examples/*.c)
+CODE := $(wildcard include/*.h src/*/*.[ch] src/backend/*/*.[ch] src/backend/*/*.cu tests/*.[ch] benchmarks/*.[ch] harness/*.[ch] examples/*.c)
 
 format:
 	clang-format -i $(CODE)
