@@ -142,6 +142,7 @@ harness: $(HARNESS)
 $(TESTS) $(BENCH) $(HARNESS): %: %.o $(BUILD)/benchmarks/problems.o $(LIBRARY)
 	$(call quiet,LD) $(CC) $(filter %.o,$^) -o $@ $(PLUGIN) $(PETSC_LINK) $(MORE_LINK) $(LDFLAGS)
 $(TESTS): $(BUILD)/tests/support.o $(BUILD)/tests/system.o
+$(BUILD)/tests/test_verdict: $(BUILD)/harness/verdict.o
 $(BENCH): $(addprefix $(BUILD)/benchmarks/,measure.o report.o cuda.o)
 $(HARNESS): $(patsubst %.c,$(BUILD)/%.o,$(wildcard harness/*.c)) $(addprefix $(BUILD)/benchmarks/,measure.o cuda.o)
 $(BENCH) $(HARNESS): private MORE_LINK := $(if $(CUDA_LIB),$(filter-out -l%,$(CUDA_LIB)) -lcusparse -lcudart)
@@ -160,7 +161,7 @@ bench: $(BENCH)
 	$(BENCH) $(BENCH_OPTIONS)
 
 test: programs
-	$(PYTHON3) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
+	$(PYTHON3) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' --index-bits $(PETSC_INDEX_SIZE) $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
 
 # ---- Upkeep
 

@@ -1,7 +1,7 @@
 /* The table on standard output. */
 #include "harness.h"
 
-#define ROW "    %-9s %6s  %-24s %8s %8s %8s %8s %8s %8s  %-16s %s"
+#define ROW "    %-9s %6s  %-24s %8s %8s %8s %8s %8s %8s  %-16s %s%s%s\n"
 
 const char *ReasonName(const Outcome *outcome)
 {
@@ -34,19 +34,18 @@ Cell Number(const char format[], double value)
   return cell;
 }
 
-static PetscErrorCode PrintNote(const Row *row)
+/* An error, or why the precision at the end is not the one asked for */
+static PetscErrorCode Explain(const Row *row, size_t size, char note[])
 {
-  const Outcome    *o    = &row->outcome;
-  const KSPMXPInfo *info = &o->info;
+  const KSPMXPInfo *info = &row->outcome.info;
 
   PetscFunctionBeginUser;
-  if (row->repeat) Say(" in a repeated solve");
-  if (o->failure.code) Say(" (%s)", o->failure.text);
+  note[0] = 0;
+  if (row->outcome.failure.code) PetscCall(PetscSNPrintf(note, size, " (%s)", row->outcome.failure.text));
   else if (row->variant && info->escalations) {
-    Say(" (widened %" PetscInt_FMT " time%s, with %" PetscInt_FMT " narrow iterations: %s)", info->escalations, info->escalations > 1 ? "s" : "",
-        info->narrowIterations, info->why);
-  } else if (row->variant && info->why && info->matrix != row->variant->precision) Say(" (%s)", info->why);
-  Say("\n");
+    PetscCall(PetscSNPrintf(note, size, " (widened %" PetscInt_FMT " time%s, with %" PetscInt_FMT " narrow iterations: %s)", info->escalations,
+                            info->escalations > 1 ? "s" : "", info->narrowIterations, info->why));
+  } else if (row->variant && info->why && info->matrix != row->variant->precision) PetscCall(PetscSNPrintf(note, size, " (%s)", info->why));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -54,16 +53,17 @@ PetscErrorCode TablePrintRow(const Row *row)
 {
   const Outcome *o    = &row->outcome;
   Cell           ends = {"-"};
+  char           note[2 * MAX_TEXT];
 
   PetscFunctionBeginUser;
+  PetscCall(Explain(row, sizeof(note), note));
   if (!row->variant) {
     Say("  %s with %s, to %.3g in the %s norm\n", row->method, row->pc, (double)o->reading.tolerance, o->reading.norm);
-    Say(ROW "\n", "precision", "its", "reason", "residual", "2-norm", "vs stock", "first s", "repeat s", isnan(o->gpuBytes) ? "MiB" : "GPU MiB",
-        "vectors/operator", "verdict");
+    Say(ROW, "precision", "its", "reason", "residual", "2-norm", "vs stock", "first s", "repeat s", isnan(o->gpuBytes) ? "MiB" : "GPU MiB", "vectors/operator",
+        "verdict", "", "");
   } else if (!o->failure.code) PetscCall(PetscSNPrintf(ends.text, sizeof(ends.text), "%s/%s", MXPPrecisions[o->info.vectors], MXPPrecisions[o->info.matrix]));
   Say(ROW, VariantName(row), Number("%.0f", (double)o->iterations).text, ReasonName(o), Number("%.2e", o->reading.residual).text,
       Number("%.2e", o->reading.plain).text, Number("%.1e", o->difference).text, Number("%.4f", o->firstTime).text, Number("%.4f", o->repeatTime).text,
-      Number("%.2f", MemoryUsed(o) / 1048576).text, ends.text, Verdicts[row->verdict]);
-  PetscCall(PrintNote(row));
+      Number("%.2f", MemoryUsed(o) / 1048576).text, ends.text, Verdicts[row->verdict], row->repeat ? " in a repeated solve" : "", note);
   PetscFunctionReturn(PETSC_SUCCESS);
 }

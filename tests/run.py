@@ -1,7 +1,6 @@
 """Run the test programs on every backend. A run that needs a missing GPU is skipped."""
 
 import argparse
-import csv
 import os
 import re
 import shlex
@@ -12,6 +11,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import harness_runs
 
 BACKENDS = {
     "cpu": "-vec_type mxp -mat_type mxpaij",
@@ -31,6 +32,7 @@ ENVIRONMENT = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_plm_ssh_agent": "false",  # all ranks are local, so ssh need not be installed
     "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",  # or each nonzero exit status takes 2 s
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
 }
@@ -43,6 +45,7 @@ class Run:
     ranks: int
     command: list
     checks: list = field(default_factory=list)  # each takes the output, and returns a complaint
+    status: int = 0
 
     @property
     def title(self):
@@ -80,19 +83,11 @@ def program_runs(args, backend):
     yield Run("memory", backend, 1, [*errors, "-case", "OutOfMemory"])
     if backend == "cpu":
         yield Run("numbers", backend, 1, [tests / "test_numbers"])
+        yield Run("verdict", backend, 1, [tests / "test_verdict"])
         for name in ("vec", "products", "cg"):
             for bits in (128, 256):
                 command = [tests / f"test_{name}", "-mxp_host_simd_bits", bits]
                 yield Run(f"{name}-simd{bits}", backend, 1, command)
-
-
-def matrix_runs(args, backend):
-    with (args.matrices / "INDEX.tsv").open() as index:
-        rows = csv.DictReader(index, delimiter="\t")
-        files = [str(args.matrices / row["file"]) for row in rows if row["class"] == "SPD"]
-    for ranks in (1, 2, 3):
-        command = [args.build / "tests/test_matrices", "-files", ",".join(files)]
-        yield Run("matrices", backend, ranks, command)
 
 
 def unmodified_runs(args, backend):
@@ -149,7 +144,9 @@ def is_missing(args, backend):
 def judge(args, run):
     start = time.monotonic()
     status, output = execute(args, run)
-    complaints = [f"exit status {status}"] if status else [check(output) for check in run.checks]
+    complaints = [f"exit status {status}"]
+    if status == run.status:
+        complaints = [check(output) for check in run.checks]
     if re.search(r"^\[ *\d+\] +\d+ bytes", output, re.MULTILINE):
         complaints.append("memory leaked")
     complaints = [complaint for complaint in complaints if complaint]
@@ -167,6 +164,7 @@ def main():
     parser.add_argument("--library", type=path, required=True)
     parser.add_argument("--mpiexec", default="mpiexec")
     parser.add_argument("--matrices", type=path, help="Matrix Market files, with an INDEX.tsv")
+    parser.add_argument("--index-bits", type=int, default=32, help="of PetscInt")
     parser.add_argument("--search", default="", help="a pattern for 'name backend ranks'")
     parser.add_argument("--wrapper", default="", help="a command such as compute-sanitizer")
     parser.add_argument("--jobs", type=int, default=1)
@@ -177,7 +175,7 @@ def main():
     chosen, skipped = [], 0
     for backend in BACKENDS:
         runs = [*program_runs(args, backend), *unmodified_runs(args, backend)]
-        runs += matrix_runs(args, backend) if args.matrices else []
+        runs += [Run(*fields) for fields in harness_runs.runs(args, backend)]
         runs = [run for run in runs if re.search(args.search, run.title)]
         if runs and is_missing(args, backend):
             print(f"skipped {len(runs)} runs: no {backend} GPU, or no {backend} backend")
