@@ -94,7 +94,7 @@ PetscErrorCode SystemDestroy(System *system);
 /* Norms are relative to that of the right-hand side, and NaN if there is no solution. */
 typedef struct {
   const char *norm;      /* the one that the solver tests */
-  PetscBool   checkable; /* false if what the solver tests is no norm */
+  PetscBool   checkable; /* false if what the solver tests is no norm of b - A x */
   PetscReal   tolerance, residual;
   PetscReal   noise; /* the rounding error of computing that residual in fp64 */
   PetscReal   floor; /* the residual that rounding x and b to fp64 leaves, with that noise */

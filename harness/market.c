@@ -65,7 +65,7 @@ static PetscErrorCode ReadLine(Market *m, PetscBool comments, PetscBool *ended)
 /* The next line that has any */
 static PetscErrorCode ReadWords(Market *m, PetscBool comments)
 {
-  const char mark[] = "\xEF\xBB\xBF", blanks[] = " \t\f\v\x1A";
+  const char mark[] = "\xEF\xBB\xBF", blanks[] = " \t\f\v\xC2\xA0\x1A"; /* with the no-break space, and DOS's end of file */
   PetscBool  ended = PETSC_FALSE;
 
   PetscFunctionBeginUser;

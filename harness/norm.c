@@ -71,7 +71,8 @@ static PetscErrorCode FindKind(KSP ksp, PetscBool leastSquares, Norm *norm)
   PetscCall(PetscObjectTypeCompare((PetscObject)norm->pc, PCNONE, &identity));
   norm->twice  = Is(ksp, KSPCGNE);
   norm->normal = (PetscBool)(leastSquares || norm->twice || Is(ksp, KSPCGLS));
-  if (leastSquares) norm->kind = identity ? NORM_PLAIN : NORM_NATURAL;
+  if (Is(ksp, KSPQCG)) norm->checkable = PETSC_FALSE; /* it solves for -b */
+  else if (leastSquares) norm->kind = identity ? NORM_PLAIN : NORM_NATURAL;
   else if (type == KSP_NORM_PRECONDITIONED && !Is(ksp, KSPFBCGSR) && !Is(ksp, KSPTSIRM)) {
     norm->kind = side == PC_SYMMETRIC ? NORM_SPLIT : Is(ksp, KSPMINRES) || Is(ksp, KSPSYMMLQ) ? NORM_NATURAL : NORM_PRECONDITIONED;
   } else if (type == KSP_NORM_NATURAL) {

@@ -18,7 +18,7 @@ typedef struct {
   NormKind    kind;
   PetscBool   normal;    /* of the normal equations: A' r stands for r */
   PetscBool   twice;     /* B B' stands for B */
-  PetscBool   checkable; /* false if the solver tests something that is no norm; the kind is then plain */
+  PetscBool   checkable; /* false if what the solver tests is no norm of b - A x; the kind is then plain */
   PetscReal   scale;     /* the norm of b, to which the tolerance is relative */
   PetscReal   tolerance; /* absolute */
   Mat         A;

@@ -78,6 +78,7 @@ def sound_files(binary):
         "crlf.mtx": (plain.replace(b"\n", b"\r\n"), general),
         "cr.mtx": (plain.replace(b"\n", b"\r"), general),
         "bom.mtx": (b"\xef\xbb\xbf" + plain, general),
+        "pasted.mtx": (plain.replace(b" ", "\u00a0".encode()), general),
         "unended.mtx": (plain.rstrip(), general),
         "UPPER.MTX": (plain.upper(), general),
         "lower.mtx": (plain.lower(), general),
