@@ -2,7 +2,7 @@
 #include "harness.h"
 
 static MPI_Comm  comm; /* our own, as other ranks may still be inside the call */
-static PetscReal patience = 120;
+static PetscReal patience = 30;
 static char      caught[MAX_TEXT];
 
 PetscErrorCode AttemptInitialize(void)
@@ -44,7 +44,7 @@ static PetscErrorCode WaitOrAbort(MPI_Request *request, const Failure *failure)
   PetscFunctionBeginUser;
   while (!done && MPI_Wtime() - start < patience) PetscCallMPI(MPI_Test(request, &done, MPI_STATUS_IGNORE));
   if (!done) {
-    PetscCall(PetscFPrintf(PETSC_COMM_SELF, PETSC_STDERR, "mxpcheck: rank %d failed, and the others have not returned in %g s (-patience): %s\n",
+    PetscCall(PetscFPrintf(PETSC_COMM_SELF, PETSC_STDERR, "mxpcheck: rank %d failed, and the others have not returned in %.0f s (-patience): %s\n",
                            PetscGlobalRank, (double)patience, failure->text));
     PetscCallMPI(MPI_Abort(PETSC_COMM_WORLD, failure->code));
   }

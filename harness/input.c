@@ -156,7 +156,7 @@ static const char *ShortName(const Plan *plan, const Input *input)
   for (const Input *other = plan->inputs; other < plan->inputs + plan->inputCount; other++) {
     while (shared && !other->builtIn && (input->path[shared - 1] != '/' || strncmp(input->path, other->path, shared) != 0)) shared--;
   }
-  return input->path + shared;
+  return input->path + (shared > 1 ? shared : 0);
 }
 
 PetscErrorCode SystemLoad(const Plan *plan, const Input *input, System *system, Failure *failure)

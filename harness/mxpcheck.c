@@ -11,7 +11,7 @@ static const char help[] = "Solves systems with stock PETSc and with petsc-mxp, 
   -csv file            write the results\n\
   -json file           write them with residual histories, for scripts/plot_history.py\n\
   -mat_type type       mxpaij, mxpaijcusparse or mxpaijhipsparse; by default a GPU if there is one\n\
-  -patience seconds    how long a rank that has failed waits for the others; 120 by default\n\n\
+  -patience seconds    how long a rank that has failed waits for the others; 30 by default\n\n\
 PETSc's solver options apply to both. The exit status is 1 if the plugin broke its contract, and otherwise 2 for bad input.\n\n";
 
 #include "harness.h"

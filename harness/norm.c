@@ -63,15 +63,16 @@ static PetscErrorCode FindKind(KSP ksp, PetscBool leastSquares, Norm *norm)
 {
   KSPNormType type;
   PCSide      side;
-  PetscBool   identity;
+  PetscBool   identity, transforms;
 
   PetscFunctionBeginUser;
   PetscCall(KSPGetNormType(ksp, &type));
   PetscCall(KSPGetPCSide(ksp, &side));
   PetscCall(PetscObjectTypeCompare((PetscObject)norm->pc, PCNONE, &identity));
+  PetscCall(PetscObjectTypeCompare((PetscObject)norm->pc, PCEISENSTAT, &transforms));
   norm->twice  = Is(ksp, KSPCGNE);
   norm->normal = (PetscBool)(leastSquares || norm->twice || Is(ksp, KSPCGLS));
-  if (Is(ksp, KSPQCG)) norm->checkable = PETSC_FALSE; /* it solves for -b */
+  if (transforms || Is(ksp, KSPQCG)) norm->checkable = PETSC_FALSE; /* QCG solves for -b */
   else if (leastSquares) norm->kind = identity ? NORM_PLAIN : NORM_NATURAL;
   else if (type == KSP_NORM_PRECONDITIONED && !Is(ksp, KSPFBCGSR) && !Is(ksp, KSPTSIRM)) {
     norm->kind = side == PC_SYMMETRIC ? NORM_SPLIT : Is(ksp, KSPMINRES) || Is(ksp, KSPSYMMLQ) ? NORM_NATURAL : NORM_PRECONDITIONED;

@@ -99,7 +99,8 @@ static PetscErrorCode PrintWorth(const Variant *best, const Tally *t)
   else {
     Say("%s. The fastest precision is %s, at %.2f times stock's speed", Speed(t) >= WORTHWHILE ? "yes" : "no", best->name, Speed(t));
     if (t->repeat.count) Say(" in repeated solves, and %.2f times", Value(&t->first));
-    Say(" in a first solve with its setup.%s\n", PetscDefined(USE_DEBUG) ? " But this PETSc is a debug build." : "");
+    Say(" in a first solve with its setup.%s%s\n", t->narrow ? "" : " None of its solves ran narrow.",
+        PetscDefined(USE_DEBUG) ? " But this PETSc is a debug build." : "");
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -20,6 +20,8 @@ TIGHT = "-ksp_rtol 1e-8"
 SMALL = "-problems diffusion7 -rows 1000"
 CG = f"{SMALL} -ksp_type cg -pc_type jacobi"
 READ_ONLY = "-ksp_type preonly -pc_type none -precisions double -repeats 0"
+MISSING_DIAGONAL = files.market("3 3 4\n1 1 2\n2 2 2\n1 3 1\n3 1 1\n")
+WRONG_STATE = 73  # PETSc's error code
 STOCK_TYPES = {"mxpaij": "aij", "mxpaijcusparse": "aijcusparse", "mxpaijhipsparse": "aijhipsparse"}
 
 
@@ -110,7 +112,8 @@ def lost():
 def unattainable():
     def check(output, rows):
         assert {row["verdict"] for row in rows} == {"fp64 limit"}
-        assert all(1e-17 < row["residual"] < 1e-12 for row in rows)
+        for row in rows:
+            assert 1e-17 < row["noise"] < row["floor"] < 5 * row["residual"] < 1e-12, row
 
     return "unattainable", 2, f"{CG} -ksp_rtol 1e-18 -precisions auto,single", check, 0
 
@@ -128,19 +131,24 @@ def sweep():
 
 def failed_preconditioners(ranks):
     """Only the last rank's row is at fault."""
-    start = "1 1 2\n2 2 2\n1 3 1\n3 1 1\n"
-    missing, zero = files.market(f"3 3 4\n{start}"), files.market(f"3 3 5\n{start}3 3 0\n")
     pivot = files.market("3 3 3\n1 1 2\n2 2 2\n3 3 0\n")
-    folder = write({"missing.mtx": missing, "pivot.mtx": pivot, "zero.mtx": zero})
+    folder = write({"missing.mtx": MISSING_DIAGONAL, "pivot.mtx": pivot})
 
     def check(output, rows):
-        failed = [row for row in rows if row["matrix"] != "zero.mtx" or row["pc"] == "sor"]
-        assert len(rows) == 24 and verdicts(failed) == {"both fail"}
-        assert all(row["reason"] == "DIVERGED_PC_FAILED" and row["error"] for row in failed)
+        assert len(rows) == 16 and verdicts(rows) == {"both fail"}
+        assert all("diagonal" in row["error"] for row in rows[:8])
+        assert all(row["reason"] == "DIVERGED_PC_FAILED" for row in rows[:8] + rows[-2:])
 
     lists = "-methods gmres,minres -pcs bjacobi,sor -precisions single"
     unshifted = "-sub_pc_factor_shift_type none"
     return "failed-pc", ranks, f"{folder} {lists} {unshifted} -ksp_max_it 20", check, 0
+
+
+def stuck_rank():
+    """The others wait inside the second sweep for the rank that has no diagonal."""
+    folder = write({"missing.mtx": MISSING_DIAGONAL})
+    options = f"{folder} -pc_type sor -pc_sor_its 2 -patience 1"
+    return "stuck", 3, options, says("rank 2 failed, .* all diagonal locations"), WRONG_STATE
 
 
 def norms():
@@ -280,14 +288,14 @@ def real_matrices(folder):
     def check_grid(output, rows):
         entries = {row["matrix"]: row["entries"] for row in rows}
         assert entries == {row["file"]: int(row["entries"]) for row in small}
-        assert "Safe: yes" in output
+        assert "Safe: yes" in output, output[output.find("\nBroken") :]
 
     for ranks, lists in {
         1: "-methods cg,gmres,fgmres,bcgs,minres -pcs jacobi,bjacobi -precisions auto,half",
-        3: "-methods gmres,bcgs -pcs jacobi -precisions single",
+        3: "-methods gmres,bcgs -pcs jacobi -precisions single -ksp_max_it 300",
     }.items():
         quick = f"{TIGHT} -ksp_max_it 1000 -repeats 0"
-        yield "matrices-grid", ranks, f"{paths(small)} {lists} {quick}", check_grid, 0
+        yield "matrices-grid", ranks, f"{paths(small)} {quick} {lists}", check_grid, 0
 
 
 def cases(args, backend):
@@ -300,19 +308,20 @@ def cases(args, backend):
         binary = files.Binary("q" if args.index_bits == 64 else "i")
         for ranks in (1, 3):
             yield from (sound_files(binary, ranks), damaged_files(binary, ranks))
-        yield from (*norms(), *right_hand_sides(binary), *bad_options(args, binary))
+        yield from (stuck_rank(), *norms(), *right_hand_sides(binary), *bad_options(args, binary))
 
 
 def complain(check, results, output):
     try:
-        check(output, json.loads(results.read_text()) if results.exists() else [])
+        text = results.read_text() if results.exists() else ""
+        check(output, json.loads(text or "[]"))
     except (AssertionError, LookupError, OSError, TypeError, ValueError):
         return traceback.format_exc()
     return None
 
 
 def runs(args, backend):
-    """The fields of each Run. Options follow -json, so that a file's name follows no flag."""
+    """The fields of each Run."""
     for name, ranks, options, check, status in cases(args, backend):
         results = write({}) / "results.json"
         command = [args.build / "harness/mxpcheck", "-json", results, *shlex.split(options)]

@@ -144,9 +144,8 @@ def is_missing(args, backend):
 def judge(args, run):
     start = time.monotonic()
     status, output = execute(args, run)
-    complaints = [f"exit status {status}"]
-    if status == run.status:
-        complaints = [check(output) for check in run.checks]
+    complaints = [f"exit status {status}"] if status != run.status else []
+    complaints += [check(output) for check in run.checks]
     if re.search(r"^\[ *\d+\] +\d+ bytes", output, re.MULTILINE):
         complaints.append("memory leaked")
     complaints = [complaint for complaint in complaints if complaint]
