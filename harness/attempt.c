@@ -53,8 +53,8 @@ static PetscErrorCode WaitOrAbort(MPI_Request *request, const Failure *failure)
 
 PetscErrorCode AttemptEnd(PetscErrorCode code, Failure *failure)
 {
-  static int  first;
-  MPI_Request request;
+  static int         first; /* these outlive an error return, which leaves the reduction pending */
+  static MPI_Request request;
 
   PetscFunctionBeginUser;
   PetscCall(PetscPopErrorHandler());

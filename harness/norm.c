@@ -1,7 +1,14 @@
 #include "norm.h"
 
-static const char *const names[]       = {"unpreconditioned", "preconditioned", "natural", "split-preconditioned", "natural", "natural"};
-static const char *const normalNames[] = {"normal-equations", "preconditioned normal-equations", "natural normal-equations"};
+/* By kind, and then by whether it is of the normal equations */
+static const char *const names[][2] = {
+    [NORM_PLAIN]          = {"unpreconditioned", "normal-equations"},
+    [NORM_PRECONDITIONED] = {"preconditioned", "preconditioned normal-equations"},
+    [NORM_NATURAL]        = {"natural", "natural normal-equations"},
+    [NORM_SPLIT]          = {"split-preconditioned"},
+    [NORM_CR]             = {"natural"},
+    [NORM_GCR]            = {"natural"},
+};
 
 /* s and z are host vectors, and the preconditioner may be on a GPU. */
 static PetscErrorCode Precondition(const Norm *norm, Vec s, Vec z)
@@ -93,7 +100,7 @@ PetscErrorCode NormFind(const System *system, KSP stock, PetscBool pcWorks, KSPC
   *norm = (Norm){.kind = NORM_PLAIN, .checkable = PETSC_TRUE, .A = system->A};
   PetscCall(KSPGetPC(stock, &norm->pc));
   if (pcWorks) PetscCall(FindKind(stock, leastSquares, norm));
-  norm->name = (norm->normal ? normalNames : names)[norm->kind];
+  norm->name = names[norm->kind][norm->normal];
 
   /* SYMMLQ and LSQR measure b in another norm than the residual. */
   Norm first = *norm;

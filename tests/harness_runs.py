@@ -213,6 +213,17 @@ def damaged_files(binary, ranks):
     return "damaged", ranks, f"{write(damaged | last)} {READ_ONLY}", check, 2
 
 
+def block_size(binary):
+    """It comes from the .info file, and does not reach the next matrix."""
+    matrix = binary.matrix(files.GENERAL)
+    folder = write({"a": matrix, "a.info": b"-matload_block_size 3\n", "b": matrix})
+
+    def check(output, rows):
+        assert re.findall(r"rows=3, cols=3(.*)", output) == [", bs=3", ", bs=3", "", ""]
+
+    return "block-size", 1, f"{folder} {READ_ONLY} -ksp_view_mat ::ascii_info", check, 0
+
+
 def right_hand_sides(binary):
     b = [1.5, 0, -0.1]
     folder = write(
@@ -308,7 +319,8 @@ def cases(args, backend):
         binary = files.Binary("q" if args.index_bits == 64 else "i")
         for ranks in (1, 3):
             yield from (sound_files(binary, ranks), damaged_files(binary, ranks))
-        yield from (stuck_rank(), *norms(), *right_hand_sides(binary), *bad_options(args, binary))
+        yield from (stuck_rank(), block_size(binary), *norms())
+        yield from (*right_hand_sides(binary), *bad_options(args, binary))
 
 
 def complain(check, results, output):
