@@ -6,7 +6,7 @@
 
 /* What is timed, in seconds. Zero stands for something that a type cannot do. */
 typedef enum {
-  SOLVE,       /* CG with Jacobi, the second time */
+  SOLVE,       /* with Jacobi, the second time */
   FIRST_SOLVE, /* with the first product and the setup */
   FIRST_PRODUCT,
   PRODUCT,
@@ -31,6 +31,7 @@ typedef struct {
 
 typedef struct {
   const char *problem;
+  KSPType     method;
   double      rows, entries;
   int         types; /* the last is the plugin's */
   Result      result[MAX_TYPES];
@@ -40,7 +41,7 @@ typedef struct {
 PetscErrorCode MeasureBegin(VecType type);
 PetscErrorCode MeasureEnd(void);
 PetscErrorCode MeasureBandwidth(double *bytesPerSecond);
-PetscErrorCode MeasureType(Mat reference, PetscBool solve, PetscBool products, Result *result);
+PetscErrorCode MeasureType(Mat reference, KSPType method, PetscBool products, Result *result);
 PetscErrorCode MeasureRepeated(PetscErrorCode (*call)(void *), void *context, double *seconds);
 
 /* These give zero on a PETSc without CUDA. */

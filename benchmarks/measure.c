@@ -124,14 +124,14 @@ static PetscErrorCode TrueResidual(Mat reference, Vec x, PetscReal *relative)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode MeasureSolve(Mat reference, Operands *o, Result *result)
+static PetscErrorCode MeasureSolve(Mat reference, KSPType method, Operands *o, Result *result)
 {
   PC pc;
 
   PetscFunctionBeginUser;
   PetscCall(KSPCreate(PETSC_COMM_WORLD, &o->ksp));
   PetscCall(KSPSetOperators(o->ksp, o->A, o->A));
-  PetscCall(KSPSetType(o->ksp, KSPCG));
+  PetscCall(KSPSetType(o->ksp, method));
   PetscCall(KSPGetPC(o->ksp, &pc));
   PetscCall(PCSetType(pc, PCJACOBI));
   PetscCall(KSPSetNormType(o->ksp, KSP_NORM_UNPRECONDITIONED));
@@ -194,12 +194,12 @@ static PetscErrorCode MeasureProducts(Operands *o, Result *result)
 }
 
 /* The type comes from -mat_type, as it would in a user's program. */
-PetscErrorCode MeasureType(Mat reference, PetscBool solve, PetscBool products, Result *result)
+PetscErrorCode MeasureType(Mat reference, KSPType method, PetscBool products, Result *result)
 {
   Operands o;
 
   PetscFunctionBeginUser;
-  if (solve) PetscCall(CudaPeakBegin());
+  PetscCall(CudaPeakBegin());
   PetscCall(MatDuplicate(reference, MAT_COPY_VALUES, &o.A));
   PetscCall(PetscOptionsSetValue(NULL, "-mat_type", result->type));
   PetscCall(MatSetFromOptions(o.A));
@@ -208,7 +208,7 @@ PetscErrorCode MeasureType(Mat reference, PetscBool solve, PetscBool products, R
   PetscCall(ProblemFill(o.b, 0));
   PetscCall(VecAXPY(o.x, 1, o.b)); /* both are now where PETSc computes */
   PetscCall(Time(Multiply, &o, 1, &result->time[FIRST_PRODUCT]));
-  if (solve) PetscCall(MeasureSolve(reference, &o, result));
+  PetscCall(MeasureSolve(reference, method, &o, result));
   if (products) PetscCall(MeasureProducts(&o, result));
   PetscCall(VecDestroy(&o.x));
   PetscCall(VecDestroy(&o.b));

@@ -51,14 +51,13 @@ static PetscErrorCode Heading(const char line[])
 PetscErrorCode ReportSolves(int count, const Case cases[])
 {
   PetscFunctionBeginUser;
-  Print("\nCG with Jacobi, to a relative residual of 1e-8. The residuals are recomputed on the host.\n");
-  PetscCall(
-      Heading("| problem     |     rows | stock       |       ms |   its | residual |  MiB | ours: ms |   its | residual |  MiB | ratio | first solve |"));
+  Print("\nSolves with Jacobi, to a relative residual of 1e-8. The residuals are recomputed on the host.\n");
+  PetscCall(Heading(
+      "| problem     |     rows | method | stock       |       ms |   its | residual |  MiB | ours: ms |   its | residual |  MiB | ratio | first solve |"));
   for (const Case *c = cases; c < cases + count; c++) {
     const Result *pair[] = {FastestStock(c, SOLVE), Ours(c)};
 
-    if (Ratio(c, SOLVE) == 0) continue;
-    Print("| %-11s | %8.0f | %-11s |", c->problem, c->rows, pair[0]->type);
+    Print("| %-11s | %8.0f | %-6s | %-11s |", c->problem, c->rows, c->method, pair[0]->type);
     for (int i = 0; i < 2; i++) {
       Print(" %8.2f | %5" PetscInt_FMT " | %8.2e |", 1e3 * pair[i]->time[SOLVE], pair[i]->iterations, (double)pair[i]->residual);
       PetscCall(Cell(4, 0, pair[i]->memory / 0x1p20));
@@ -77,6 +76,7 @@ PetscErrorCode ReportProducts(int count, const Case cases[], double bandwidth)
   for (const Case *c = cases; c < cases + count; c++) {
     const double bytes = Ours(c)->bytesPerEntry * c->entries + 2 * sizeof(float) * c->rows;
 
+    if (Ratio(c, PRODUCT) == 0) continue;
     Print("| %-11s | %8.0f | %8.1f |", c->problem, c->rows, 1e6 * FastestStock(c, PRODUCT)->time[PRODUCT]);
     PetscCall(Cell(13, 2, CusparseRatio(c)));
     Print(" %5.2f | %6.2f | %5.2f | %7.2f | %9.0f |", Ratio(c, PRODUCT), Ratio(c, PRODUCT_SINGLE), Ratio(c, PRODUCT_HALF), Ours(c)->bytesPerEntry,
@@ -94,6 +94,7 @@ PetscErrorCode ReportCSV(int count, const Case cases[], const char path[])
   PetscCall(PetscFOpen(PETSC_COMM_WORLD, path, "w", &file));
   PetscCall(PetscFPrintf(PETSC_COMM_WORLD, file, "problem,rows,cusparse,exact,single,half,solve\n"));
   for (const Case *c = cases; c < cases + count; c++) {
+    if (Ratio(c, PRODUCT) == 0) continue;
     PetscCall(PetscFPrintf(PETSC_COMM_WORLD, file, "%s,%.0f,%.3f,%.3f,%.3f,%.3f,%.3f\n", c->problem, c->rows, CusparseRatio(c), Ratio(c, PRODUCT),
                            Ratio(c, PRODUCT_SINGLE), Ratio(c, PRODUCT_HALF), Ratio(c, SOLVE)));
   }

@@ -3,6 +3,8 @@
 
 #include "kernels/arrange.h"
 #include "kernels/band.h"
+#include "kernels/basis.h"
+#include "kernels/bcgs.h"
 #include "kernels/cg.h"
 #include "kernels/indices.h"
 #include "kernels/slices.h"
@@ -12,9 +14,11 @@
 /* Kernels that call MxpNameItem() once for each of count items */
 #define MXP_ITEM_KERNELS(X) X(FindDiagonals) X(Arrange) X(FindRuns) X(PackIndices) X(PackValues) X(Gather)
 
-/* Kernels that stream through vectors: name, number of sums, whether a maximum follows them */
+/* Kernels that stream through vectors: name, number of sums, whether a maximum follows them, and whether its precision can have 16 bits */
 #define MXP_STREAM_KERNELS(X) \
-  X(Combine, 0, 0) X(Pointwise, 0, 0) X(Measure, 3, 1) X(CGDirection, 0, 0) X(CGUpdate, 3, 0) X(CGComponent, 1, 0) X(CGAdvance, 0, 0) X(CGReplace, 2, 0)
+  X(Combine, 0, 0, 0) \
+  X(Pointwise, 0, 0, 0) X(Measure, 3, 1, 0) X(CGDirection, 0, 0, 0) X(CGUpdate, 3, 0, 0) X(CGComponent, 1, 0, 0) X(CGAdvance, 0, 0, 0) X(CGReplace, 2, 0, 0) \
+      X(Project, MXP_SUMS, 0, 1) X(Extend, 1, 0, 1) X(BCGSHalf, 0, 0, 0) X(BCGSDots, 5, 0, 0) X(BCGSStep, 0, 0, 0) X(BCGSReplace, 2, 0, 0)
 
 /* Work is done in the order in which it is queued. Only wait() says that it has been. */
 typedef struct {
@@ -39,16 +43,16 @@ typedef struct {
 } MxpRuntime;
 
 typedef struct {
-#define MXP_DECLARE_ITEM(Name)              int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args, int64_t count);
-#define MXP_DECLARE_STREAM(Name, sums, max) int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args);
+#define MXP_DECLARE_ITEM(Name)        int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args, int64_t count);
+#define MXP_DECLARE_STREAM(Name, ...) int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args);
   int (*Product)(const MxpQueue *queue, const MxpProductArgs *args);
   MXP_ITEM_KERNELS(MXP_DECLARE_ITEM)
   MXP_STREAM_KERNELS(MXP_DECLARE_STREAM)
 } MxpKernels;
 
 /* A backend defines a function of each kernel's name, and puts it in a table named kernels with this. */
-#define MXP_FILL_ITEM(Name)              kernels->Name = Name;
-#define MXP_FILL_STREAM(Name, sums, max) kernels->Name = Name;
+#define MXP_FILL_ITEM(Name)        kernels->Name = Name;
+#define MXP_FILL_STREAM(Name, ...) kernels->Name = Name;
 
 typedef struct {
   MxpRuntime runtime;

@@ -189,6 +189,26 @@ MXP_INLINE void MxpStorePack(void *data, MXPPrecision precision, const MxpPlaces
   }
 }
 
+/* Adjacent elements, which may be rounded twice on their way through single */
+MXP_INLINE void MxpStorePack16(uint16_t *data, const MXPPrecision precision, MxpPack x)
+{
+#if MXP_PACK > 2
+  typedef float    Singles __attribute__((vector_size(4 * MXP_PACK)));
+  typedef uint32_t Words __attribute__((vector_size(4 * MXP_PACK)));
+  typedef uint16_t Shorts __attribute__((vector_size(2 * MXP_PACK)));
+  const Singles    single = __builtin_convertvector(x, Singles);
+  const Shorts     upper  = __builtin_convertvector(((Words)single + 0x7fff + ((Words)single >> 16 & 1)) >> 16, Shorts);
+  #if MXP_PACK == 8
+  const __m128i half = _mm256_cvtps_ph(single, _MM_FROUND_TO_NEAREST_INT);
+  #else
+  const __m128i half = _mm_cvtps_ph(single, _MM_FROUND_TO_NEAREST_INT);
+  #endif
+  memcpy(data, precision == MXP_PRECISION_HALF ? (const void *)&half : (const void *)&upper, sizeof(upper));
+#else
+  MXP_FOR(j, MXP_PACK) data[j] = MxpEncode16(MXP_AT(x, j), precision);
+#endif
+}
+
 /* From the first element of a group to past the last of so many packs */
 MXP_INLINE int MxpSpanOfPacks(int packs)
 {
@@ -224,6 +244,13 @@ MXP_INLINE void MxpStoreGroup(void *data, MXPPrecision precision, const MxpGroup
     MXP_FOR_GROUP(l) MxpStorePack(data, MXP_PRECISION_SINGLE, MxpPlacesOf(g, l), x[l]);
 }
 
+MXP_INLINE void MxpFillPastEnd(const MxpGroup g, double value, MxpPack x[MXP_GROUP])
+{
+  MXP_FOR_GROUP(l)
+    MXP_FOR(j, MXP_PACK)
+      if (MxpPlacesOf(g, l).at[j] < 0) MXP_AT(x[l], j) = value;
+}
+
 MXP_INLINE MxpPack MxpDotGroup(const MxpPack x[MXP_GROUP], const MxpPack y[MXP_GROUP])
 {
   MxpPack sum = x[0] * y[0];
@@ -232,8 +259,8 @@ MXP_INLINE MxpPack MxpDotGroup(const MxpPack x[MXP_GROUP], const MxpPack y[MXP_G
   return sum;
 }
 
-#define MXP_SUMS  3 /* the most sums that one kernel forms */
-#define MXP_COEFS 4 /* the most scalars that a kernel derives before it starts */
+#define MXP_SUMS  17 /* the most sums that one kernel forms */
+#define MXP_COEFS 4  /* the most scalars that a kernel derives before it starts */
 
 /* What one GPU thread, or the host loop, has reduced so far */
 typedef struct {

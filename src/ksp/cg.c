@@ -16,17 +16,15 @@
 #define PROGRESS    0.5   /* of the true residual, from its best so far */
 #define NO_PROGRESS 25e-4 /* of the recurrence in fp64, with no progress of the true residual: it is at what fp64 can attain */
 
-#define NULL_SHARE 1e6    /* of the null space in z before it is taken out: rounding that part would swamp the rest */
-#define Z_RANGE    1e-120 /* of z to r, in their units: less, and zz could underflow */
+#define NULL_SHARE 1e6 /* of the null space in z before it is taken out: rounding that part would swamp the rest */
 
-#define LONGEST_LEG 500  /* steps between looks at the true residual */
-#define LONG_SOLVE  1000 /* iterations: a limit this high is not meant to cut a solve short */
-#define IDLE_LEGS   6    /* legs without progress that make a stall */
+#define LONGEST_LEG 500 /* steps between looks at the true residual */
+#define IDLE_LEGS   6   /* legs without progress that make a stall */
 
 typedef struct {
   KSP         ksp;
   MxpCG      *cg;
-  PetscBool   watched;      /* callbacks may look at the solution after each step */
+  MxpSystem  *system;
   double      unit;         /* of the norm that is tested */
   MxpCGRecord before, last; /* of the two latest steps */
   PetscBool   isTrue;       /* last is of a recomputed residual */
@@ -39,13 +37,11 @@ typedef struct {
   double   promised; /* how far the recurrence has fallen since the best */
   double   drift;    /* the largest gap of a leg in this precision, over the residual that it started from */
   PetscInt idleLegs;
-
-  KSPConvergedReason claim; /* in fp64: the recurrence has met the tolerance and the true residual has not */
 } Solve;
 
 static PetscBool IsNarrow(const Solve *s)
 {
-  return (PetscBool)(s->cg->precision != MXP_PRECISION_DOUBLE);
+  return MxpSystemIsNarrow(s->system);
 }
 
 static double Measure(const Solve *s, const MxpCGRecord *record)
@@ -67,7 +63,7 @@ static void SetLimits(Solve *s)
 
   limits->lower = 0;
   limits->upper = INFINITY;
-  limits->drop  = (IsNarrow(s) && !s->lastLeg) || s->claim ? DROP : 0;
+  limits->drop  = (IsNarrow(s) && !s->lastLeg) || s->system->claim.reason ? DROP : 0;
   if (ksp->converged == KSPConvergedDefault && ksp->normtype != KSP_NORM_NONE) {
     limits->lower = PetscSqr(ksp->ttol / s->unit) * margin;
     limits->upper = PetscSqr(ksp->divtol * (ksp->rnorm0 / s->unit)) / margin;
@@ -120,8 +116,8 @@ static PetscErrorCode Replace(Solve *s, const char *trouble)
   MxpCGTruth   truth;
 
   PetscFunctionBegin;
-  cg->mxp->info.replacements++;
-  PetscCall(MxpCGRecompute(cg));
+  s->system->mxp->info.replacements++;
+  PetscCall(MxpSystemRecompute(s->system));
   PetscCall(MxpCGReplace(cg, &truth));
 
   const double measure = Measure(s, &truth.record);
@@ -130,14 +126,14 @@ static PetscErrorCode Replace(Solve *s, const char *trouble)
   TrackProgress(s, recurrence, measure, gap);
   s->drift = fmax(s->drift, gap * measure / s->trueMeasure);
   if (IsNarrow(s) && !(measure < cg->limits.upper)) {
-    PetscCall(MxpCGRewind(cg));
+    PetscCall(MxpSystemRewind(s->system));
     s->best = s->first;
     trouble = "the residual grew in a narrower precision";
   }
   if (IsNarrow(s) && !trouble) trouble = FindTrouble(s, &truth.record, gap);
   if (trouble) {
-    PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, PETSC_FALSE, trouble));
-    PetscCall(MxpCGSetPrecision(cg));
+    PetscCall(MxpSystemWiden(s->system, trouble));
+    PetscCall(MxpCGReserveVectors(cg));
     PetscCall(MxpCGReplace(cg, &truth));
     s->drift = s->idleLegs = 0;
   }
@@ -147,20 +143,11 @@ static PetscErrorCode Replace(Solve *s, const char *trouble)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Test(Solve *s, PetscBool monitor)
+static PetscErrorCode Test(Solve *s)
 {
-  KSP ksp = s->ksp;
-
   PetscFunctionBegin;
-  ksp->rnorm  = Norm(s);
-  ksp->reason = KSP_CONVERGED_ITERATING;
-  if (s->watched) PetscCall(MxpOperandPause(&s->cg->x));
-  if (monitor) {
-    PetscCall(KSPLogResidualHistory(ksp, ksp->rnorm));
-    PetscCall(KSPMonitor(ksp, ksp->its, ksp->rnorm));
-  }
-  PetscCall(ksp->converged(ksp, ksp->its, ksp->rnorm, &ksp->reason, ksp->cnvP));
-  if (s->watched) PetscCall(MxpOperandResume(&s->cg->x));
+  PetscCall(MxpSystemMonitor(s->system, Norm(s)));
+  PetscCall(MxpSystemTest(s->system, Norm(s)));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -174,20 +161,13 @@ static PetscErrorCode Verify(Solve *s)
   PetscFunctionBegin;
   PetscCall(Replace(s, NULL));
   if (Norm(s) <= ksp->rnorm) ksp->rnorm = Norm(s);
-  else PetscCall(Test(s, PETSC_FALSE));
-  if (!ksp->reason && !narrow && !s->claim) {
-    s->claim    = reason;
-    s->best     = s->trueMeasure;
-    s->promised = 1;
+  else PetscCall(Test(s));
+  if (!ksp->reason && !narrow && !s->system->claim.reason) {
+    s->system->claim.reason = reason;
+    s->best                 = s->trueMeasure;
+    s->promised             = 1;
   }
   PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-/* Stock ends such a solve as converged, on the word of its recurrence. */
-static void AcceptClaim(Solve *s)
-{
-  s->ksp->reason       = s->claim;
-  s->cg->mxp->info.why = "the tolerance is below what fp64 can attain, so the true residual does not meet it";
 }
 
 static PetscErrorCode BreakDown(Solve *s, KSPConvergedReason reason)
@@ -196,8 +176,7 @@ static PetscErrorCode BreakDown(Solve *s, KSPConvergedReason reason)
   if (IsNarrow(s)) {
     s->last.curvature = 0;
     PetscCall(Replace(s, "the iteration broke down in a narrower precision"));
-  } else if (s->claim) AcceptClaim(s);
-  else {
+  } else {
     s->ksp->its++;
     s->ksp->reason = reason;
   }
@@ -207,7 +186,7 @@ static PetscErrorCode BreakDown(Solve *s, KSPConvergedReason reason)
 static PetscErrorCode Queue(Solve *s)
 {
   KSP      ksp   = s->ksp;
-  PetscInt steps = s->watched ? 1 : s->cg->parallel ? MXP_CG_RING : MXP_CG_BATCH;
+  PetscInt steps = s->system->watched ? 1 : s->system->parallel ? MXP_CG_RING : MXP_CG_BATCH;
 
   PetscFunctionBegin;
   steps = PetscMin(steps, ksp->max_it - ksp->its);
@@ -229,7 +208,7 @@ static PetscErrorCode Step(Solve *s)
   PetscFunctionBegin;
   if (s->last.rz == 0 && s->isTrue) {
     ksp->its++;
-    ksp->reason = Norm(s) == 0 ? KSP_CONVERGED_ATOL : s->claim ? s->claim : KSP_DIVERGED_BREAKDOWN;
+    ksp->reason = Norm(s) == 0 ? KSP_CONVERGED_ATOL : KSP_DIVERGED_BREAKDOWN;
     PetscFunctionReturn(PETSC_SUCCESS);
   }
   if (s->last.rz == 0) PetscFunctionReturn(Replace(s, NULL));
@@ -243,97 +222,50 @@ static PetscErrorCode Step(Solve *s)
   s->last   = *record;
   s->isTrue = PETSC_FALSE;
   ksp->its++;
-  if (IsNarrow(s)) s->cg->mxp->info.narrowIterations++;
-  if ((IsNarrow(s) && ksp->its == s->legEnd) || ((IsNarrow(s) || s->claim) && !MxpCGMayGoOn(record, s->cg->limits))) PetscCall(Replace(s, NULL));
+  if (IsNarrow(s)) s->system->mxp->info.narrowIterations++;
+  if ((IsNarrow(s) && ksp->its == s->legEnd) || ((IsNarrow(s) || s->system->claim.reason) && !MxpCGMayGoOn(record, s->cg->limits))) PetscCall(Replace(s, NULL));
 
-  PetscCall(Test(s, PETSC_TRUE));
-  if (ksp->reason > 0 && ksp->reason != KSP_CONVERGED_ITS && !s->isTrue) PetscCall(Verify(s));
-  if (!ksp->reason && s->claim && s->promised < NO_PROGRESS) AcceptClaim(s);
+  PetscCall(Test(s));
+  if (MxpIsClaim(ksp->reason) && !s->isTrue) PetscCall(Verify(s));
+  if (!ksp->reason && s->system->claim.reason && s->promised < NO_PROGRESS) ksp->reason = KSP_DIVERGED_BREAKDOWN; /* the claim is settled afterwards */
   if (!ksp->reason && ksp->its >= ksp->max_it) ksp->reason = KSP_DIVERGED_ITS;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* PETSc's plain monitor and tests use only the norm, so they can be called after the fact. */
-static PetscBool IsWatched(KSP ksp)
+static PetscErrorCode Run(MxpSystem *system, MxpCG *cg)
 {
-  for (PetscInt i = 0; i < ksp->numbermonitors; i++) {
-    if (ksp->monitor[i] != (KSPMonitorFn *)KSPMonitorResidual) return PETSC_TRUE;
-  }
-  return (PetscBool)(ksp->converged != KSPConvergedDefault && ksp->converged != KSPConvergedSkip);
-}
-
-/*
-  Whether a solve that failed after narrow steps might have converged in fp64 from the start. Not if it ran into a low limit
-  on iterations before the residual had fallen a third of the way: then the user is cutting the solve short.
-*/
-static PetscBool MightHaveConverged(const Solve *s)
-{
-  KSP          ksp  = s->ksp;
-  const double goal = s->cg->limits.lower > 0 ? s->cg->limits.lower / s->first : PetscSqr(ksp->rtol);
-
-  if (ksp->reason >= 0 || !s->cg->mxp->info.narrowIterations) return PETSC_FALSE;
-  if (ksp->reason != KSP_DIVERGED_ITS) return PETSC_TRUE;
-  if (ksp->normtype == KSP_NORM_NONE) return PETSC_FALSE;
-  return (PetscBool)(ksp->max_it >= LONG_SOLVE || fmin(s->best, Measure(s, &s->last)) <= cbrt(goal) * s->first);
-}
-
-/* From the first guess, whose residual is in truth */
-static PetscErrorCode Iterate(Solve *s)
-{
+  KSP        ksp = system->ksp;
+  Solve      s   = {.ksp = ksp, .cg = cg, .system = system};
   MxpCGTruth truth;
 
   PetscFunctionBegin;
-  PetscCall(MxpCGReplace(s->cg, &truth));
-  if (!(truth.record.zz >= Z_RANGE * truth.record.rr)) {
-    s->cg->mxp->info.fused = PETSC_FALSE;
-    PetscFunctionReturn(PETSC_SUCCESS);
-  }
-  s->ksp->its = 0;
-  Adopt(s, &truth, PETSC_TRUE);
-  s->first = s->best = s->trueMeasure;
-  PetscCall(Test(s, PETSC_TRUE));
-  while (!s->ksp->reason) PetscCall(Step(s));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode Run(KSP ksp, MxpCG *cg)
-{
-  const PetscCount history = ksp->res_hist_len;
-  Solve            start   = {.ksp = ksp, .cg = cg, .watched = IsWatched(ksp)};
-
-  PetscFunctionBegin;
-  PetscCall(MxpCGBegin(cg, ksp, &cg->mxp->info.fused));
-  if (!cg->mxp->info.fused) PetscFunctionReturn(PETSC_SUCCESS);
-  if (cg->parallel) PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, &start.watched, 1, MPI_C_BOOL, MPI_LOR, cg->comm));
+  PetscCall(MxpCGBegin(cg));
   cg->limits.norm = ksp->normtype == KSP_NORM_PRECONDITIONED     ? MXP_CG_PRECONDITIONED
                     : ksp->normtype == KSP_NORM_UNPRECONDITIONED ? MXP_CG_UNPRECONDITIONED
                                                                  : MXP_CG_NATURAL;
-  start.unit      = cg->rUnit * (cg->limits.norm == MXP_CG_PRECONDITIONED ? cg->dUnit : cg->limits.norm == MXP_CG_NATURAL ? sqrt(cg->dUnit) : 1);
-
-  Solve s = start;
-  PetscCall(Iterate(&s));
-  if (!MightHaveConverged(&s)) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(MxpGuardWiden(cg->mxp, cg->A, cg->mat, PETSC_TRUE, "a solve that began in a narrower precision failed, and was repeated"));
-  PetscCall(MxpCGSetPrecision(cg));
-  PetscCall(MxpCGRewind(cg));
-  ksp->res_hist_len = history;
-  PetscCall(Iterate(&start));
+  s.unit          = system->rUnit * (cg->limits.norm == MXP_CG_PRECONDITIONED ? system->dUnit : cg->limits.norm == MXP_CG_NATURAL ? sqrt(system->dUnit) : 1);
+  PetscCall(MxpCGReplace(cg, &truth));
+  if (!(truth.record.zz >= MXP_Z_RANGE * truth.record.rr)) PetscFunctionReturn(PETSC_SUCCESS);
+  Adopt(&s, &truth, PETSC_TRUE);
+  s.first = s.best = s.trueMeasure;
+  system->lags     = IsNarrow(&s);
+  PetscCall(Test(&s));
+  while (!ksp->reason) PetscCall(Step(&s));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Sets info.fused unless the data are not finite or span too wide a range, in which case x is as it was. */
-PetscErrorCode MxpCGSolve(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
+static PetscErrorCode Iterate(MxpSystem *system)
 {
   PetscFunctionBegin;
-  PetscCall(MxpGuardStart(mxp, A, mat));
-  if (!mxp->cg) PetscCall(PetscNew(&mxp->cg));
-  mxp->cg->mxp = mxp;
-  mxp->cg->A   = A;
-  mxp->cg->mat = mat;
+  if (!system->data) PetscCall(PetscCalloc(sizeof(MxpCG), &system->data));
 
-  const PetscErrorCode code = Run(ksp, mxp->cg);
-  if (code) mxp->info.fused = PETSC_FALSE;
-  PetscCall(MxpCGEnd(mxp->cg));
+  MxpCG *cg  = system->data;
+  cg->system = system;
+
+  const PetscErrorCode code = Run(system, cg);
+  PetscCall(MxpCGEnd(cg));
   PetscCall(code);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
+
+const MxpMethod MxpCGMethod = {PETSC_FALSE, Iterate, MxpCGDestroy};

@@ -8,7 +8,7 @@
 #define SMALL_ON_GPU 2000000
 #define SMALL_ON_CPU 400000
 
-static PetscErrorCode IsSmall(Mat A, const Mat_MXP *mat, PetscBool *small)
+PetscErrorCode MxpGuardIsSmall(Mat A, const Mat_MXP *mat, PetscBool *small)
 {
   MxpDevice *device;
   MatInfo    info;
@@ -29,6 +29,11 @@ static MXPPrecision WithBits(int bits)
   return precision;
 }
 
+static PetscBool IsShort(MXPPrecision precision)
+{
+  return (PetscBool)(precision == MXP_PRECISION_HALF || precision == MXP_PRECISION_BFLOAT16);
+}
+
 static PetscBool Emulates(const KSP_MXP *mxp, const Mat_MXP *mat)
 {
   return (PetscBool)(mat->bits && mxp->floor == MXP_AS_ASKED);
@@ -40,8 +45,9 @@ static PetscErrorCode Pack(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   MXPPrecision *precision = &mxp->info.matrix, narrowest, needed;
 
   PetscFunctionBegin;
+  if (mat->exact && mxp->foreign) *precision = MXP_PRECISION_DOUBLE;
   if (mat->exact && *precision == MXP_PRECISION_DOUBLE) {
-    PetscCall(MatMXPRefresh(A, mat));
+    if (!mxp->foreign) PetscCall(MatMXPRefresh(A, mat));
     mxp->rounded = MXP_PRECISION_DOUBLE;
     PetscFunctionReturn(PETSC_SUCCESS);
   }
@@ -59,7 +65,7 @@ static PetscErrorCode Pack(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
     *precision       = WithBits(bits[1]);
     mxp->floor       = *precision == MXP_PRECISION_DOUBLE ? MXP_ALL_DOUBLE : MXP_AT_LEAST_SINGLE;
     mxp->floorReason = mxp->info.why = "the matrix's values span more than a narrower format's range";
-    if (mxp->floor == MXP_ALL_DOUBLE) mxp->info.vectors = MXP_PRECISION_DOUBLE;
+    if (MxpBits(mxp->info.vectors) < bits[1]) mxp->info.vectors = *precision;
   }
 }
 
@@ -69,13 +75,19 @@ static PetscErrorCode RaiseToFloor(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
 
   PetscFunctionBegin;
   if (mxp->floor != MXP_AS_ASKED) info->why = mxp->floorReason;
-  if (mxp->floor == MXP_ALL_DOUBLE) info->vectors = info->matrix = MXP_PRECISION_DOUBLE;
-  else if (mxp->floor == MXP_AT_LEAST_SINGLE && info->matrix != MXP_PRECISION_DOUBLE) info->matrix = MXP_PRECISION_SINGLE;
+  if (mxp->floor >= MXP_ALL_DOUBLE) info->vectors = info->matrix = MXP_PRECISION_DOUBLE;
+  if (mxp->floor == MXP_AT_LEAST_SINGLE && IsShort(info->matrix)) info->matrix = MXP_PRECISION_SINGLE;
+  if (mxp->floor == MXP_AT_LEAST_SINGLE && IsShort(info->vectors)) info->vectors = MXP_PRECISION_SINGLE;
   PetscCall(Pack(mxp, A, mat));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Vectors are never narrower than single. A solver that asks for 16 bits gets them in the operator. */
+PetscBool MxpGuardIsAuto(const KSP_MXP *mxp, const Mat_MXP *mat)
+{
+  return (PetscBool)(mxp->precision == MXP_PRECISION_AUTO && mat->precision == MXP_PRECISION_AUTO && !mat->bits);
+}
+
+/* A solver that asks for 16 bits gets them in the operator, and in its vectors only if they are a basis. */
 PetscErrorCode MxpGuardStart(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
 {
   KSPMXPInfo  *info   = &mxp->info;
@@ -87,21 +99,29 @@ PetscErrorCode MxpGuardStart(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   if (solver == MXP_PRECISION_AUTO) {
     PetscBool small;
 
-    PetscCall(IsSmall(A, mat, &small));
+    PetscCall(MxpGuardIsSmall(A, mat, &small));
     solver    = small ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE;
     info->why = small ? "the problem is too small to gain from narrow storage" : "the problem is large enough to be bound by memory traffic";
+    /* A narrow basis gains only a few digits in a cycle, which would add iterations to a solve with a strong preconditioner. */
+    if (mxp->foreign && !mxp->restarts) {
+      solver    = MXP_PRECISION_DOUBLE;
+      info->why = "no solve with this preconditioner has outlasted a cycle";
+    }
   }
   info->vectors = solver == MXP_PRECISION_DOUBLE ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE;
-  info->matrix  = solver == MXP_PRECISION_DOUBLE || matrix == MXP_PRECISION_AUTO ? solver : matrix;
+  if (IsShort(mxp->precision) && mxp->method->shortVectors) info->vectors = mxp->precision;
+  info->matrix = solver == MXP_PRECISION_DOUBLE || matrix == MXP_PRECISION_AUTO ? solver : matrix;
   PetscCall(RaiseToFloor(mxp, A, mat));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Fully, or one step up: from an operator in 16 bits to one in single, and from there to everything in double. */
-PetscErrorCode MxpGuardWiden(KSP_MXP *mxp, Mat A, Mat_MXP *mat, PetscBool fully, const char *reason)
+/* One step up: from anything in fewer bits than single to single, and from there to everything in double. */
+PetscErrorCode MxpGuardWiden(KSP_MXP *mxp, Mat A, Mat_MXP *mat, const char *reason)
 {
+  const PetscBool shortMatrix = (PetscBool)(mat->exact && !mxp->foreign && (IsShort(mxp->rounded) || Emulates(mxp, mat)));
+
   PetscFunctionBegin;
-  mxp->floor       = !fully && mat->exact && (MxpBytes(mxp->rounded) < sizeof(float) || Emulates(mxp, mat)) ? MXP_AT_LEAST_SINGLE : MXP_ALL_DOUBLE;
+  mxp->floor       = shortMatrix || IsShort(mxp->info.vectors) ? MXP_AT_LEAST_SINGLE : MXP_ALL_DOUBLE;
   mxp->floorReason = reason;
   mxp->info.escalations++;
   PetscCall(RaiseToFloor(mxp, A, mat));

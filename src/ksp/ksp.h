@@ -8,32 +8,76 @@
 typedef enum {
   MXP_AS_ASKED,
   MXP_AT_LEAST_SINGLE,
-  MXP_ALL_DOUBLE
+  MXP_ALL_DOUBLE,
+  MXP_ALL_STOCK /* PETSc's own loop and products */
 } MxpFloor;
 
-typedef struct MxpCG MxpCG;
+typedef struct KSP_MXP   KSP_MXP;
+typedef struct MxpSystem MxpSystem;
 
+/* A method that has a fused loop */
 typedef struct {
+  PetscBool shortVectors; /* it can keep its vectors in 16 bits */
+  PetscErrorCode (*iterate)(MxpSystem *);
+  PetscErrorCode (*destroy)(MxpSystem *);
+  PetscErrorCode (*addToSolution)(MxpSystem *, Vec); /* optional: what x does not hold yet */
+} MxpMethod;
+
+PETSC_INTERN const MxpMethod MxpCGMethod, MxpGMRESMethod, MxpBCGSMethod;
+
+/* Vectors in fp64 that the solver keeps, each made when it is first needed */
+typedef enum {
+  MXP_VEC_RESIDUAL,
+  MXP_VEC_WORK,
+  MXP_VEC_INPUT,
+  MXP_VEC_GUESS,
+  MXP_VEC_SOLUTION,
+  MXP_VEC_WIDE_X, /* these two stand in for narrow vectors of the user */
+  MXP_VEC_WIDE_B,
+  MXP_VECS
+} MxpVecId;
+
+/* In fp64, a recurrence has met the tolerance and the true residual has not. */
+typedef struct {
+  KSPConvergedReason reason;
+  double             best; /* of the true norms since */
+  int                idle; /* claims that did not improve on it */
+} MxpClaim;
+
+struct KSP_MXP {
   MXPPrecision   precision;
   struct _KSPOps stock;
   MxpFloor       floor;
   const char    *floorReason;
   KSPMXPInfo     info;
-  MXPPrecision   rounded;      /* info.matrix, or double if that holds the values exactly */
-  PetscBool      involved;     /* the last solve had one of our matrices */
-  Vec            wideX, wideB; /* stand in for narrow vectors of the user */
+  MXPPrecision   rounded;   /* info.matrix, or double if that holds the values exactly */
+  PetscBool      involved;  /* the last solve had one of our matrices */
+  PetscBool      foreign;   /* its fused loop applied the operator and the preconditioner through PETSc, in fp64 */
+  PetscBool      restarts;  /* some such solve has outlasted a cycle */
+  PetscBool      postponed; /* stock's setup, whose vectors a fused loop does not need */
+  PetscBool      early;     /* the setup was asked for before there was a solution vector */
+  Vec            vec[MXP_VECS];
+  PetscBool      checking;  /* stock's loop has ended, and its claim is being checked */
+  KSP            corrector; /* while it runs */
 
-  PetscBool isCG;
-  MxpCG    *cg;
-  PetscReal cgRadius, cgTarget; /* which stock CG keeps privately */
+  const MxpMethod *method; /* NULL if the type has no fused loop */
+  MxpSystem       *system;
+
+  /* What stock methods keep privately, and their functions for it */
+  PetscReal cgRadius, cgTarget;
+  PetscBool modifiesPC;
   PetscErrorCode (*cgSetRadius)(KSP, PetscReal);
   PetscErrorCode (*cgSetTarget)(KSP, PetscReal);
   PetscErrorCode (*cgGetObjective)(KSP, PetscReal *);
-} KSP_MXP;
+  PetscErrorCode (*setModifyPC)(KSP, KSPFlexibleModifyPCFn *, PetscCtx, PetscCtxDestroyFn *);
+};
 
 PETSC_INTERN PetscErrorCode KSPMXPAttach(KSP, KSPType);
 PETSC_INTERN PetscErrorCode KSPMXPHookSolve(KSP, KSP_MXP *);
 PETSC_INTERN PetscErrorCode KSPMXPGetState(KSP, KSP_MXP **);
+PETSC_INTERN PetscErrorCode KSPMXPGetVec(KSP_MXP *, MxpVecId, Vec, Vec *);
+PETSC_INTERN PetscErrorCode KSPMXPSolveStock(KSP, KSP_MXP *);
+PETSC_INTERN PetscErrorCode KSPMXPSolve(KSP);
 PETSC_INTERN PetscErrorCode KSPSetFromOptions_MXP(KSP, PetscOptionItems);
 PETSC_INTERN PetscErrorCode KSPView_MXP(KSP, PetscViewer);
 
@@ -45,11 +89,25 @@ typedef struct {
 PETSC_INTERN MxpSolveCounts MxpSolves;
 
 /* The guard: which precisions a solve uses. They are in info.vectors and info.matrix, the same on all ranks. */
+PETSC_INTERN PetscErrorCode MxpGuardIsSmall(Mat, const Mat_MXP *, PetscBool *);
 PETSC_INTERN PetscErrorCode MxpGuardStart(KSP_MXP *, Mat, Mat_MXP *);
-PETSC_INTERN PetscErrorCode MxpGuardWiden(KSP_MXP *, Mat, Mat_MXP *, PetscBool, const char *);
+PETSC_INTERN PetscErrorCode MxpGuardWiden(KSP_MXP *, Mat, Mat_MXP *, const char *);
+PETSC_INTERN PetscBool      MxpGuardIsAuto(const KSP_MXP *, const Mat_MXP *);
 
-PETSC_INTERN PetscErrorCode MxpCGHook(KSP, KSP_MXP *);
-PETSC_INTERN PetscErrorCode MxpCGFindObstacle(KSP, KSP_MXP *, Mat, const char **);
-PETSC_INTERN PetscErrorCode MxpCGSolve(KSP, KSP_MXP *, Mat, Mat_MXP *);
-PETSC_INTERN PetscErrorCode MxpCGGetResidual(MxpCG *, KSP, Vec);
-PETSC_INTERN PetscErrorCode MxpCGDestroy(MxpCG **);
+PETSC_INTERN const MxpMethod *MxpFindMethod(KSPType);
+PETSC_INTERN PetscErrorCode   MxpHookMethods(KSP, KSP_MXP *);
+PETSC_INTERN PetscErrorCode   MxpFindObstacle(KSP, KSP_MXP *, Mat, const Mat_MXP *, const char **);
+
+/* Convergence that a recurrence reports in fp64 */
+PETSC_INTERN PetscErrorCode MxpVerifyStock(KSP, KSP_MXP *);
+PETSC_INTERN PetscErrorCode MxpTrueResidual(KSP, Vec, Vec);
+PETSC_INTERN PetscBool      MxpClaimFails(MxpClaim *, KSPConvergedReason, double);
+PETSC_INTERN PetscErrorCode MxpSettleClaim(KSP, KSP_MXP *, KSPConvergedReason);
+
+/* After a claim has failed, the next is heard only when the recurrence has fallen to this share of the true norm. */
+#define MXP_OVERSHOOT 0.5
+
+static inline PetscBool MxpIsClaim(KSPConvergedReason reason)
+{
+  return (PetscBool)(reason == KSP_CONVERGED_RTOL || reason == KSP_CONVERGED_ATOL || reason == KSP_CONVERGED_HAPPY_BREAKDOWN || reason == KSP_CONVERGED_USER);
+}

@@ -34,7 +34,7 @@ PetscErrorCode KSPView_MXP(KSP ksp, PetscViewer viewer)
                                    MXPPrecisions[mxp->precision], info->fused ? "fused" : "PETSc's own loop", MXPPrecisions[info->vectors],
                                    MXPPrecisions[info->matrix]));
   PetscCall(PetscViewerASCIIPrintf(viewer, "  because %s\n", info->why));
-  if (info->fused)
+  if (info->fused || info->replacements)
     PetscCall(PetscViewerASCIIPrintf(
         viewer, "  narrow iterations=%" PetscInt_FMT ", residuals recomputed in fp64=%" PetscInt_FMT ", moves to a wider precision=%" PetscInt_FMT "\n",
         info->narrowIterations, info->replacements, info->escalations));
@@ -56,7 +56,7 @@ PetscErrorCode KSPView_MXP(KSP ksp, PetscViewer viewer)
   Level: beginner
 
   Notes:
-  The vectors of CG are never narrower than single. The operator follows this precision unless the matrix names its own.
+  Only the basis of GMRES can be narrower than single. The operator follows this precision unless the matrix names its own.
 
   A solve moves to a wider precision if it must, and later solves start there, until this setting changes or `KSPReset()` is called.
 

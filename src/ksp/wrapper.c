@@ -1,19 +1,36 @@
 /* The operations that stand in front of those of every KSP type. They do nothing unless a solve has our objects. */
-#include "ksp.h"
+#include "system.h"
 
 #define KSP_MXP_KEY "KSP_MXP"
 
-MxpSolveCounts MxpSolves;
+static PetscErrorCode DestroyVecs(KSP_MXP *mxp)
+{
+  PetscFunctionBegin;
+  for (int i = 0; i < MXP_VECS; i++) PetscCall(VecDestroy(&mxp->vec[i]));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Its values are undefined. A rectangular system has vectors of two lengths, so it may have to be made again. */
+PetscErrorCode KSPMXPGetVec(KSP_MXP *mxp, MxpVecId id, Vec like, Vec *v)
+{
+  Vec *kept = &mxp->vec[id];
+
+  PetscFunctionBegin;
+  if (*kept && (*kept)->map->N != like->map->N) PetscCall(VecDestroy(kept));
+  if (!*kept) PetscCall(VecDuplicate(like, kept));
+  *v = *kept;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
 
 static PetscErrorCode Clear(KSP_MXP *mxp)
 {
   PetscFunctionBegin;
-  PetscCall(MxpCGDestroy(&mxp->cg));
-  PetscCall(VecDestroy(&mxp->wideX));
-  PetscCall(VecDestroy(&mxp->wideB));
-  mxp->floor    = MXP_AS_ASKED;
-  mxp->info     = (KSPMXPInfo){0};
-  mxp->involved = PETSC_FALSE;
+  PetscCall(MxpSystemDestroy(&mxp->system));
+  PetscCall(DestroyVecs(mxp));
+  mxp->restarts = mxp->postponed = PETSC_FALSE;
+  mxp->floor                     = MXP_AS_ASKED;
+  mxp->info                      = (KSPMXPInfo){0};
+  mxp->involved                  = PETSC_FALSE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -66,8 +83,8 @@ static PetscErrorCode CallInDouble(KSP ksp, KSP_MXP *mxp, PetscErrorCode (*call)
   Vec x = ksp->vec_sol, b = ksp->vec_rhs, wideX = x, wideB = b;
 
   PetscFunctionBegin;
-  PetscCall(Widen(&wideX, &mxp->wideX));
-  PetscCall(Widen(&wideB, &mxp->wideB));
+  PetscCall(Widen(&wideX, &mxp->vec[MXP_VEC_WIDE_X]));
+  PetscCall(Widen(&wideB, &mxp->vec[MXP_VEC_WIDE_B]));
   ksp->vec_sol              = wideX;
   ksp->vec_rhs              = wideB;
   const PetscErrorCode code = call(ksp);
@@ -78,33 +95,21 @@ static PetscErrorCode CallInDouble(KSP ksp, KSP_MXP *mxp, PetscErrorCode (*call)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Solve(KSP ksp)
+PetscErrorCode KSPMXPSolveStock(KSP ksp, KSP_MXP *mxp)
 {
-  KSP_MXP    *mxp;
-  Mat         A, P;
-  Mat_MXP    *mat, *preconditioning;
-  const char *obstacle = "this method has no fused loop";
-
   PetscFunctionBegin;
-  PetscCall(KSPMXPGetState(ksp, &mxp));
-  PetscCall(KSPGetOperators(ksp, &A, &P));
-  PetscCall(MatMXPQuery(P, &preconditioning));
-  PetscCall(MatMXPQuery(A, &mat));
-  mxp->involved = (PetscBool)(mat != NULL);
-  mxp->info     = (KSPMXPInfo){0};
-  MxpSolves.all++;
-  MxpSolves.involved += mat || preconditioning;
-  if (mat && !ksp->nestlevel) PetscCall(MxpOperatorCheckUserArrays(&mat->op, A));
-  if (!mat) obstacle = "the matrix is not of the plugin's types";
-  else if (mxp->isCG) PetscCall(MxpCGFindObstacle(ksp, mxp, A, &obstacle));
-  if (!obstacle) {
-    PetscCall(MxpCGSolve(ksp, mxp, A, mat));
-    if (mxp->info.fused) PetscFunctionReturn(PETSC_SUCCESS);
-    obstacle = "the data are not finite or span too wide a range, or the preconditioner failed";
+  if (mxp->postponed && mxp->stock.setup) {
+    /* The method's vectors are like the solution if there was one at the setup, and else like the matrix's. */
+    Vec x = ksp->vec_sol;
+
+    if (mxp->early) ksp->vec_sol = NULL;
+    const PetscErrorCode code = mxp->stock.setup(ksp);
+    ksp->vec_sol              = x;
+    PetscCall(code);
+    PetscCall(KSPMXPHookSolve(ksp, mxp));
   }
-  mxp->info = (KSPMXPInfo){.vectors = MXP_PRECISION_DOUBLE, .matrix = MXP_PRECISION_DOUBLE, .why = obstacle};
+  mxp->postponed = PETSC_FALSE;
   PetscCall(mxp->stock.solve(ksp));
-  if (mat && !mat->exact && mat->op.valid) mxp->info.matrix = mat->op.storage.precision;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -115,7 +120,7 @@ static PetscErrorCode KSPSolve_MXP(KSP ksp)
   PetscFunctionBegin;
   PetscCall(KSPMXPGetState(ksp, &mxp));
 
-  const PetscErrorCode code = CallInDouble(ksp, mxp, Solve, PETSC_TRUE);
+  const PetscErrorCode code = CallInDouble(ksp, mxp, KSPMXPSolve, PETSC_TRUE);
   if (code == PETSC_ERR_GPU_RESOURCE) {
     /* KSPSolve() will not undo these, and the user may free some memory and try again. */
     PetscCall(VecLockReadPop(ksp->vec_rhs));
@@ -130,19 +135,24 @@ PetscErrorCode KSPMXPHookSolve(KSP ksp, KSP_MXP *mxp)
 {
   PetscFunctionBegin;
   if (ksp->ops->solve) MxpHook(ksp->ops, &mxp->stock, solve, KSPSolve_MXP);
-  if (mxp->isCG) PetscCall(MxpCGHook(ksp, mxp));
+  PetscCall(MxpHookMethods(ksp, mxp));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 static PetscErrorCode KSPSetUp_MXP(KSP ksp)
 {
   KSP_MXP *mxp;
+  Mat      A;
+  Mat_MXP *mat;
 
   PetscFunctionBegin;
   PetscCall(KSPMXPGetState(ksp, &mxp));
-  PetscCall(VecDestroy(&mxp->wideX));
-  PetscCall(VecDestroy(&mxp->wideB));
-  if (mxp->stock.setup) PetscCall(CallInDouble(ksp, mxp, mxp->stock.setup, PETSC_FALSE));
+  PetscCall(KSPGetOperators(ksp, &A, NULL));
+  PetscCall(MatMXPQuery(A, &mat));
+  PetscCall(DestroyVecs(mxp));
+  mxp->postponed = (PetscBool)(mat && mxp->method && !ksp->calc_sings);
+  mxp->early     = (PetscBool)!ksp->vec_sol;
+  if (mxp->stock.setup && !mxp->postponed) PetscCall(CallInDouble(ksp, mxp, mxp->stock.setup, PETSC_FALSE));
   PetscCall(KSPMXPHookSolve(ksp, mxp));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -155,7 +165,8 @@ PetscErrorCode KSPMXPAttach(KSP ksp, KSPType type)
   PetscFunctionBegin;
   PetscCall(KSPMXPGetState(ksp, &mxp));
   PetscCall(Clear(mxp));
-  mxp->isCG     = (PetscBool)!strcmp(type, KSPCG);
+  mxp->method     = MxpFindMethod(type);
+  mxp->modifiesPC = PETSC_FALSE;
   mxp->cgRadius = mxp->cgTarget = 0;
   MxpHook(ksp->ops, &mxp->stock, setup, KSPSetUp_MXP);
   MxpHook(ksp->ops, &mxp->stock, reset, KSPReset_MXP);

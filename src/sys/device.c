@@ -37,7 +37,7 @@ const MxpFamily MxpFamilies[MXP_FAMILIES] = {
     GPU_FAMILY(HIP, "hip", "aijhipsparse"),
 };
 
-PetscLogEvent MXP_Pack, MXP_Mult, MXP_Vec, MXP_CGSteps, MXP_CGResidual, MXP_CopyToGPU, MXP_CopyFromGPU;
+PetscLogEvent MXP_Pack, MXP_Mult, MXP_Vec, MXP_CGSteps, MXP_CGResidual, MXP_GMRESSteps, MXP_BCGSSteps, MXP_Residual, MXP_CopyToGPU, MXP_CopyFromGPU;
 
 static MxpDevice devices[MXP_FAMILIES];
 
@@ -54,6 +54,9 @@ PetscErrorCode MxpSysInitialize(void)
   PetscCall(PetscLogEventRegister("MXPVec", classid, &MXP_Vec));
   PetscCall(PetscLogEventRegister("MXPCGSteps", classid, &MXP_CGSteps));
   PetscCall(PetscLogEventRegister("MXPCGResidual", classid, &MXP_CGResidual));
+  PetscCall(PetscLogEventRegister("MXPGMRESSteps", classid, &MXP_GMRESSteps));
+  PetscCall(PetscLogEventRegister("MXPBCGSSteps", classid, &MXP_BCGSSteps));
+  PetscCall(PetscLogEventRegister("MXPResidual", classid, &MXP_Residual));
   PetscCall(PetscLogEventRegister("MXPCopyToGPU", classid, &MXP_CopyToGPU));
   PetscCall(PetscLogEventRegister("MXPCopyFromGPU", classid, &MXP_CopyFromGPU));
 
@@ -82,6 +85,7 @@ PetscErrorCode MxpSysFinalize(void)
   for (MxpDevice *device = devices; device < devices + MXP_FAMILIES; device++) {
     if (!device->family) continue;
     PetscCall(MxpRelease(&device->results));
+    PetscCall(MxpRelease(&device->mailbox));
     MxpCall(device, device->backend.runtime.close(&device->queue));
     *device = (MxpDevice){0};
   }
@@ -155,6 +159,15 @@ PetscErrorCode MxpDeviceWait(MxpDevice *device)
   PetscFunctionBegin;
   PetscCall(MxpDeviceFollowStream(device));
   MxpCall(device, device->backend.runtime.wait(&device->queue));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Valid until the next call */
+PetscErrorCode MxpDeviceGetMailbox(MxpDevice *device, size_t bytes, void *pointer)
+{
+  PetscFunctionBegin;
+  if (device->mailbox.bytes < bytes) PetscCall(MxpReservePinned(device, 4096 + 2 * bytes, &device->mailbox));
+  *(void **)pointer = device->mailbox.data;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

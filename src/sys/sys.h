@@ -47,17 +47,20 @@ struct MxpDevice {
   PetscBool        separate; /* its kernels cannot use ordinary host memory */
   size_t           used, limit;
   MxpBuffer        results; /* MXP_RESULTS doubles, for a reduction that is read at once */
+  MxpBuffer        mailbox; /* pinned, for any number of sums that the host reads after a wait */
 };
 
 #define MXP_RESULTS (MXP_SUMS + 1)
 
-PETSC_INTERN PetscLogEvent MXP_Pack, MXP_Mult, MXP_Vec, MXP_CGSteps, MXP_CGResidual, MXP_CopyToGPU, MXP_CopyFromGPU;
+PETSC_INTERN PetscLogEvent MXP_Pack, MXP_Mult, MXP_Vec, MXP_CGSteps, MXP_CGResidual, MXP_GMRESSteps, MXP_BCGSSteps, MXP_Residual, MXP_CopyToGPU,
+    MXP_CopyFromGPU;
 
 PETSC_INTERN PetscErrorCode MxpSysInitialize(void);
 PETSC_INTERN PetscErrorCode MxpSysFinalize(void);
 PETSC_INTERN PetscErrorCode MxpDeviceGet(const MxpFamily *, MxpDevice **);
 PETSC_INTERN PetscErrorCode MxpDeviceFollowStream(MxpDevice *);
 PETSC_INTERN PetscErrorCode MxpDeviceWait(MxpDevice *);
+PETSC_INTERN PetscErrorCode MxpDeviceGetMailbox(MxpDevice *, size_t, void *);
 PETSC_INTERN PetscErrorCode MxpLogFlops(const MxpDevice *, PetscLogDouble);
 
 /* Reserving keeps a buffer that already has the size. Otherwise its contents are lost, and on failure it is empty. */

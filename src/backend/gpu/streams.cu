@@ -5,7 +5,7 @@ namespace
 {
 
 template <class Body, MXPPrecision Precision>
-__global__ void __launch_bounds__(MXP_TILE, RESIDENT) StreamKernel(GPU_ARGUMENTS typename Body::Args a, Scratch *scratch)
+__global__ void __launch_bounds__(MXP_TILE, Body::sums > 8 ? RESIDENT / 2 : RESIDENT) StreamKernel(GPU_ARGUMENTS typename Body::Args a, Scratch *scratch)
 {
   MxpTotals totals          = {};
   double    coef[MXP_COEFS] = {};
@@ -27,7 +27,17 @@ template <class Body, MXPPrecision Precision> int LaunchStream(const MxpQueue *q
   return LaunchResident<StreamKernel<Body, Precision>>(queue, 1, MxpDivideUp(args->stream.length, SPAN), args);
 }
 
-#define DEFINE_STREAM(Name, Sums, Max) \
+template <class Body, bool Narrow> int ChooseStream(const MxpQueue *queue, const typename Body::Args *args)
+{
+  if constexpr (Narrow) {
+    if (args->stream.precision == MXP_PRECISION_HALF) return LaunchStream<Body, MXP_PRECISION_HALF>(queue, args);
+    if (args->stream.precision == MXP_PRECISION_BFLOAT16) return LaunchStream<Body, MXP_PRECISION_BFLOAT16>(queue, args);
+  }
+  return args->stream.precision == MXP_PRECISION_SINGLE ? LaunchStream<Body, MXP_PRECISION_SINGLE>(queue, args)
+                                                        : LaunchStream<Body, MXP_PRECISION_DOUBLE>(queue, args);
+}
+
+#define DEFINE_STREAM(Name, Sums, Max, Narrow) \
   struct Name##Body { \
     using Args = Mxp##Name##Args; \
     enum { \
@@ -39,8 +49,7 @@ template <class Body, MXPPrecision Precision> int LaunchStream(const MxpQueue *q
   }; \
   int Name(const MxpQueue *queue, const Mxp##Name##Args *args) \
   { \
-    return args->stream.precision == MXP_PRECISION_SINGLE ? LaunchStream<Name##Body, MXP_PRECISION_SINGLE>(queue, args) \
-                                                          : LaunchStream<Name##Body, MXP_PRECISION_DOUBLE>(queue, args); \
+    return ChooseStream<Name##Body, Narrow>(queue, args); \
   }
 MXP_STREAM_KERNELS(DEFINE_STREAM)
 

@@ -9,7 +9,7 @@ static void WriteTotals(const MxpTotals *totals, int sums, bool max, double *res
   for (int j = 0; j < MXP_PACK; j++) result[sums] = MxpLarger(result[sums], totals->max[j]);
 }
 
-#define DEFINE_STREAM(Name, sums, max) \
+#define DEFINE_STREAM(Name, sums, max, narrow) \
   static int Name(const MxpQueue *queue, const Mxp##Name##Args *args) \
   { \
     const Mxp##Name##Args a               = *args; \
@@ -17,6 +17,9 @@ static void WriteTotals(const MxpTotals *totals, int sums, bool max, double *res
     double                coef[MXP_COEFS] = {0}; \
     if (!Mxp##Name##Begin(&a, true, coef)) return 0; \
     if (a.stream.precision == MXP_PRECISION_SINGLE) FOR_GROUPS(a.stream.length, Mxp##Name##Group(&a, MXP_PRECISION_SINGLE, g, coef, &totals)); \
+    else if ((narrow) && a.stream.precision == MXP_PRECISION_HALF) FOR_GROUPS(a.stream.length, Mxp##Name##Group(&a, MXP_PRECISION_HALF, g, coef, &totals)); \
+    else if ((narrow) && a.stream.precision == MXP_PRECISION_BFLOAT16) \
+      FOR_GROUPS(a.stream.length, Mxp##Name##Group(&a, MXP_PRECISION_BFLOAT16, g, coef, &totals)); \
     else FOR_GROUPS(a.stream.length, Mxp##Name##Group(&a, MXP_PRECISION_DOUBLE, g, coef, &totals)); \
     WriteTotals(&totals, sums, max, a.stream.result); \
     return 0; \

@@ -78,10 +78,7 @@ MXP_INLINE void MxpCGLoadNullVector(const MxpCGResidual *v, int which, const Mxp
   if (v->nullVector[which]) MxpLoadGroup(v->nullVector[which], MXP_PRECISION_DOUBLE, g, q);
   else {
     MXP_FOR_GROUP(l) q[l] = MxpSplat(v->constant);
-    if (!g.whole)
-      MXP_FOR_GROUP(l)
-        MXP_FOR(j, MXP_PACK)
-          if (MxpPlacesOf(g, l).at[j] < 0) MXP_AT(q[l], j) = 0;
+    if (!g.whole) MxpFillPastEnd(g, 0, q);
   }
 }
 

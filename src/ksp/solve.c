@@ -1,0 +1,140 @@
+/* One solve: by a fused loop if it can be, else by stock's with its claim checked, and again as stock PETSc would if that fails. */
+#include "system.h"
+
+#define LONG_SOLVE 1000 /* iterations: a limit this high is not meant to cut a solve short */
+
+/* The share of the way to the tolerance, in digits, at which a solve that was cut short may have got there in stock */
+#define CLOSE         0.9
+#define CLOSE_IF_LAGS (1.0 / 3)
+
+MxpSolveCounts MxpSolves;
+
+static PetscErrorCode SolveStock(KSP ksp, KSP_MXP *mxp, const Mat_MXP *mat, const char *why)
+{
+  PetscFunctionBegin;
+  mxp->info = (KSPMXPInfo){.vectors          = MXP_PRECISION_DOUBLE,
+                           .matrix           = MXP_PRECISION_DOUBLE,
+                           .narrowIterations = mxp->info.narrowIterations,
+                           .escalations      = mxp->info.escalations,
+                           .why              = why};
+  ksp->ttol = -1; /* until the default test is started */
+  PetscCall(KSPMXPSolveStock(ksp, mxp));
+  mxp->checking             = PETSC_TRUE;
+  const PetscErrorCode code = MxpVerifyStock(ksp, mxp);
+  mxp->checking             = PETSC_FALSE;
+  PetscCall(code);
+  if (!mat->exact && mat->op.valid) mxp->info.matrix = mat->op.storage.precision;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* With stock's products too, so that even a method that rounding sends another way ends as it does without the plugin */
+static PetscErrorCode SolveAllStock(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat, const char *why)
+{
+  const struct _MatOps ours = A->ops[0];
+
+  PetscFunctionBegin;
+  if (mat->exact) {
+    A->ops->mult    = mat->stock.mult;
+    A->ops->multadd = mat->stock.multadd;
+  }
+  const PetscErrorCode code = SolveStock(ksp, mxp, mat, why);
+  A->ops->mult              = ours.mult;
+  A->ops->multadd           = ours.multadd;
+  PetscCall(code);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Whether stock might end a failed solve in another way. Not if the user is cutting it short, far from the tolerance. */
+static PetscBool MightDiffer(KSP ksp, const KSP_MXP *mxp)
+{
+  const MxpSystem *s      = mxp->info.fused ? mxp->system : NULL;
+  const PetscBool  narrow = (PetscBool)(mxp->info.narrowIterations || mxp->info.escalations);
+
+  if (ksp->reason >= 0 || ksp->reason == KSP_DIVERGED_USER) return PETSC_FALSE;
+  if (ksp->reason == KSP_DIVERGED_INDEFINITE_MAT || ksp->reason == KSP_DIVERGED_INDEFINITE_PC) return narrow;
+  if (ksp->reason != KSP_DIVERGED_ITS) return (PetscBool)(s || ksp->its > 0);
+  if (ksp->normtype == KSP_NORM_NONE) return PETSC_FALSE;
+  if (ksp->max_it >= LONG_SOLVE) return PETSC_TRUE;
+  if (ksp->nestlevel) return PETSC_FALSE; /* the outer solver takes what it gets */
+
+  const PetscReal first = s ? s->first : ksp->rnorm0, smallest = s ? s->smallest : ksp->rnorm;
+  const PetscReal goal = ksp->converged == KSPConvergedDefault ? ksp->ttol / first : ksp->rtol;
+  return (PetscBool)(smallest <= first * pow(goal, s && s->lags ? CLOSE_IF_LAGS : CLOSE));
+}
+
+static PetscErrorCode Repeat(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat, PetscCount history)
+{
+  const PetscBool narrow = (PetscBool)(mxp->info.narrowIterations > 0);
+
+  PetscFunctionBegin;
+  PetscCall(PetscInfo(ksp, "Repeating the solve with PETSc's own loop and products, after %s\n", KSPConvergedReasons[ksp->reason]));
+  PetscCall(ksp->guess_zero ? VecSet(ksp->vec_sol, 0) : VecCopy(mxp->vec[MXP_VEC_GUESS], ksp->vec_sol));
+  ksp->res_hist_len = history;
+  ksp->reason       = KSP_CONVERGED_ITERATING;
+  ksp->its          = 0;
+  mxp->info.escalations++;
+  PetscCall(SolveAllStock(ksp, mxp, A, mat, "the solve failed, and was repeated with PETSc's own loop and products"));
+  if (narrow || ksp->reason > 0) {
+    mxp->floor       = narrow ? MXP_ALL_DOUBLE : MXP_ALL_STOCK;
+    mxp->floorReason = narrow ? "an earlier solve failed in a narrower precision" : "an earlier solve converged only with PETSc's own loop and products";
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Attempt(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat, const char *obstacle)
+{
+  PetscFunctionBegin;
+  if (!obstacle) {
+    PetscCall(MxpSystemSolve(ksp, mxp, A, mat));
+    if (!mxp->info.fused) PetscCall(SolveStock(ksp, mxp, mat, "the data are not finite or span too wide a range, or the preconditioner failed"));
+    else if (mxp->system->claim.reason && ksp->reason <= 0) PetscCall(MxpSettleClaim(ksp, mxp, mxp->system->claim.reason));
+  } else PetscCall(SolveStock(ksp, mxp, mat, obstacle));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode SolveOurs(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
+{
+  const PetscCount history = ksp->res_hist_len;
+  const PetscBool  strict  = ksp->errorifnotconverged;
+  const char      *obstacle;
+  Vec              guess;
+
+  PetscFunctionBegin;
+  if (!ksp->nestlevel) PetscCall(MxpOperatorCheckUserArrays(&mat->op, A));
+  if (mxp->floor == MXP_ALL_STOCK) PetscFunctionReturn(SolveAllStock(ksp, mxp, A, mat, mxp->floorReason));
+  PetscCall(MxpFindObstacle(ksp, mxp, A, mat, &obstacle));
+  /* On a CPU, stock's loop has stock's products already. */
+  if (obstacle && (ksp->nestlevel || !mat->home->separate || !mat->exact)) PetscFunctionReturn(SolveStock(ksp, mxp, mat, obstacle));
+
+  if (!ksp->guess_zero) {
+    PetscCall(KSPMXPGetVec(mxp, MXP_VEC_GUESS, ksp->vec_sol, &guess));
+    PetscCall(VecCopy(ksp->vec_sol, guess));
+  }
+  /* KSPSolve() raises the error for a failure that stands. */
+  ksp->errorifnotconverged  = PETSC_FALSE;
+  const PetscErrorCode code = Attempt(ksp, mxp, A, mat, obstacle);
+  ksp->errorifnotconverged  = strict;
+  PetscCall(code);
+  if ((mxp->info.fused || (mat->home->separate && mat->exact)) && MightDiffer(ksp, mxp)) PetscCall(Repeat(ksp, mxp, A, mat, history));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The vectors of the solver are in fp64. */
+PetscErrorCode KSPMXPSolve(KSP ksp)
+{
+  KSP_MXP *mxp;
+  Mat      A, P;
+  Mat_MXP *mat, *preconditioning;
+
+  PetscFunctionBegin;
+  PetscCall(KSPMXPGetState(ksp, &mxp));
+  PetscCall(KSPGetOperators(ksp, &A, &P));
+  PetscCall(MatMXPQuery(P, &preconditioning));
+  PetscCall(MatMXPQuery(A, &mat));
+  mxp->involved = (PetscBool)(mat != NULL);
+  mxp->info     = (KSPMXPInfo){.vectors = MXP_PRECISION_DOUBLE, .matrix = MXP_PRECISION_DOUBLE, .why = "the matrix is not of the plugin's types"};
+  MxpSolves.all++;
+  MxpSolves.involved += mat || preconditioning;
+  PetscCall(mat ? SolveOurs(ksp, mxp, A, mat) : KSPMXPSolveStock(ksp, mxp));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,250 @@
+/*
+  Stock's loops test the residual of a recurrence, which can drift far from the true one even in fp64. So their claims are
+  checked, and a solution that falls short is corrected by a second solver of the same type, on its residual.
+*/
+#include "ksp.h"
+
+#define IDLE_CLAIMS 4   /* in a row, after which a solve gives up */
+#define PROGRESS    0.7 /* of the true norm, from its best so far */
+#define NOISE       100 /* a residual within this factor of the rounding errors in it is what fp64 can attain */
+
+/* Notes a claim that the true norm did not bear out. True if it is time to give up. */
+PetscBool MxpClaimFails(MxpClaim *claim, KSPConvergedReason reason, double norm)
+{
+  if (!claim->reason || norm < PROGRESS * claim->best) *claim = (MxpClaim){reason, norm, 0};
+  else claim->idle++;
+  return (PetscBool)(claim->idle >= IDLE_CLAIMS);
+}
+
+/* r = b - A x */
+PetscErrorCode MxpTrueResidual(KSP ksp, Vec x, Vec r)
+{
+  Mat A;
+
+  PetscFunctionBegin;
+  PetscCall(KSPGetOperators(ksp, &A, NULL));
+  if (!ksp->transpose_solve) PetscFunctionReturn(MatResidual(A, ksp->vec_rhs, x, r));
+  PetscCall(MatMultTranspose(A, x, r));
+  PetscCall(VecAYPX(r, -1, ksp->vec_rhs));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A run of the second solver, whose iterations the user's callbacks see as further ones of the first */
+typedef struct {
+  KSP       ksp;
+  PetscBool probe; /* only the norm that it starts from is wanted */
+  PetscReal first;
+  PetscInt  before; /* iterations */
+} Correction;
+
+static PetscErrorCode TestCorrection(KSP corrector, PetscInt it, PetscReal norm, KSPConvergedReason *reason, PetscCtx context)
+{
+  Correction *c   = context;
+  KSP         ksp = c->ksp;
+
+  PetscFunctionBegin;
+  *reason = c->probe ? KSP_CONVERGED_ITS : KSP_CONVERGED_ITERATING;
+  if (!it) c->first = norm;
+  if (!it || c->probe) PetscFunctionReturn(PETSC_SUCCESS);
+  ksp->rnorm  = norm;
+  ksp->reason = KSP_CONVERGED_ITERATING;
+  /* Estimates of eigenvalues take the number of iterations for the size of their data. */
+  if (c->before + it > ksp->its && !ksp->calc_sings) {
+    ksp->its = c->before + it;
+    PetscCall(KSPLogResidualHistory(ksp, norm));
+    PetscCall(KSPMonitor(ksp, ksp->its, norm));
+  }
+  PetscCall(ksp->converged(ksp, c->before + it, norm, reason, ksp->cnvP));
+  if (MxpIsClaim(*reason) && norm > MXP_OVERSHOOT * c->first) *reason = KSP_CONVERGED_ITERATING;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* It does not go through KSPSolve(), which would prepare the preconditioner a second time. */
+static PetscErrorCode RunCorrector(KSP_MXP *mxp, Correction *c, Vec r, Vec e)
+{
+  KSP               ksp = c->ksp, corrector;
+  KSP_MXP          *state;
+  PetscErrorCodeFn *restarts;
+  PetscInt          restart;
+
+  PetscFunctionBegin;
+  PetscCall(KSPCreate(PetscObjectComm((PetscObject)ksp), &corrector));
+  PetscCall(KSPSetType(corrector, ((PetscObject)ksp)->type_name));
+  PetscCall(KSPSetPC(corrector, ksp->pc));
+  PetscCall(KSPSetConvergenceTest(corrector, TestCorrection, c, NULL));
+  PetscCall(PetscObjectQueryFunction((PetscObject)ksp, "KSPGMRESGetRestart_C", &restarts));
+  if (restarts) {
+    PetscCall(KSPGMRESGetRestart(ksp, &restart));
+    PetscCall(KSPGMRESSetRestart(corrector, restart));
+  }
+  PetscCall(VecSet(e, 0));
+  PetscCall(PetscObjectReference((PetscObject)r));
+  PetscCall(PetscObjectReference((PetscObject)e));
+  corrector->vec_rhs         = r;
+  corrector->vec_sol         = e;
+  corrector->normtype        = ksp->normtype;
+  corrector->pc_side         = ksp->pc_side;
+  corrector->transpose_solve = ksp->transpose_solve;
+  corrector->orthog          = ksp->orthog;
+  corrector->cgstype         = ksp->cgstype;
+  corrector->max_it          = PetscMax(ksp->max_it - ksp->its, 1);
+  corrector->rtol = corrector->abstol = 0; /* for methods that also test them on their own */
+  c->before                           = ksp->its;
+
+  PetscCall(KSPMXPGetState(corrector, &state));
+  state->postponed          = PETSC_TRUE;
+  mxp->corrector            = corrector;
+  const PetscErrorCode code = KSPMXPSolveStock(corrector, state);
+  mxp->corrector            = NULL;
+  PetscCall(KSPDestroy(&corrector));
+  PetscCall(code);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The norm of a residual that the solver tests */
+static PetscErrorCode Norm(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *norm)
+{
+  Correction probe = {ksp, PETSC_TRUE};
+  PetscBool  normal, conjugate, lanczos;
+  Vec        z;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp, &normal, KSPCGNE, KSPCGLS, ""));
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp, &conjugate, KSPCR, KSPPIPECR, KSPGCR, KSPPIPEGCR, KSPCGS, ""));
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp, &lanczos, KSPMINRES, KSPSYMMLQ, ""));
+  if (!normal && (ksp->normtype == KSP_NORM_UNPRECONDITIONED || ksp->pc_side == PC_RIGHT) && ksp->normtype != KSP_NORM_NATURAL)
+    PetscFunctionReturn(VecNorm(r, NORM_2, norm));
+
+  PetscCall(KSPMXPGetVec(mxp, MXP_VEC_WORK, ksp->vec_sol, &z));
+  if (normal || (conjugate && ksp->normtype == KSP_NORM_NATURAL)) {
+    PetscCall(RunCorrector(mxp, &probe, r, z));
+    *norm = probe.first;
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  PetscCall(ksp->pc_side == PC_SYMMETRIC ? PCApplySymmetricLeft(ksp->pc, r, z) : KSP_PCApply(ksp, r, z));
+  if (ksp->normtype == KSP_NORM_NATURAL || lanczos) {
+    PetscCall(VecDot(r, z, norm));
+    *norm = sqrt(fabs(*norm));
+  } else PetscCall(VecNorm(z, NORM_2, norm));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Leaves the residual in its vector. */
+static PetscErrorCode TrueNorm(KSP ksp, KSP_MXP *mxp, Vec *r, PetscReal *norm)
+{
+  PetscFunctionBegin;
+  PetscCall(PetscLogEventBegin(MXP_Residual, ksp, 0, 0, 0));
+  PetscCall(KSPMXPGetVec(mxp, MXP_VEC_RESIDUAL, ksp->vec_rhs, r));
+  PetscCall(MxpTrueResidual(ksp, ksp->vec_sol, *r));
+  PetscCall(Norm(ksp, mxp, *r, norm));
+  PetscCall(PetscLogEventEnd(MXP_Residual, ksp, 0, 0, 0));
+  mxp->info.replacements++;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A multiple of x rounds in another way. How that changes the residual r, which is overwritten, shows the rounding errors in it. */
+static PetscErrorCode Noise(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *noise)
+{
+  const PetscReal factor = 0.7390851332151607;
+  Vec             multiple, other;
+
+  PetscFunctionBegin;
+  PetscCall(KSPMXPGetVec(mxp, MXP_VEC_WORK, ksp->vec_sol, &multiple));
+  PetscCall(KSPMXPGetVec(mxp, MXP_VEC_INPUT, ksp->vec_rhs, &other));
+  PetscCall(VecAXPBY(multiple, factor, 0, ksp->vec_sol));
+  PetscCall(MxpTrueResidual(ksp, multiple, other));
+  PetscCall(VecAXPY(other, factor - 1, ksp->vec_rhs));
+  PetscCall(VecAXPBYPCZ(r, 1 / factor, PETSC_MACHINE_EPSILON, -1, other, ksp->vec_rhs));
+  PetscCall(Norm(ksp, mxp, r, noise));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Ends a solve that cannot make its claim true: as stock does if fp64 can do no better, and else as a failure. */
+PetscErrorCode MxpSettleClaim(KSP ksp, KSP_MXP *mxp, KSPConvergedReason claim)
+{
+  PetscReal norm, noise, start;
+  Vec       r;
+
+  PetscFunctionBegin;
+  PetscCall(TrueNorm(ksp, mxp, &r, &norm));
+  PetscCall(Noise(ksp, mxp, r, &noise));
+  PetscCall(VecCopy(ksp->vec_rhs, r));
+  PetscCall(Norm(ksp, mxp, r, &start));
+  PetscCall(PetscInfo(ksp, "The true residual norm stays at %g, with rounding errors of %g in it\n", (double)norm, (double)noise));
+  ksp->rnorm = norm;
+  if (norm <= NOISE * noise && (norm < start || start == 0)) {
+    ksp->reason   = claim;
+    mxp->info.why = "the tolerance is below what fp64 can attain, so the true residual does not meet it";
+  } else if (claim == KSP_CONVERGED_HAPPY_BREAKDOWN && norm <= start) {
+    ksp->reason   = claim;
+    mxp->info.why = "the method can reduce the residual no further, so it does not meet the tolerance";
+  } else {
+    /* An outer solver goes on after an inner one has run out of iterations, and after no other failure. */
+    ksp->reason   = ksp->nestlevel || ksp->its >= ksp->max_it ? KSP_DIVERGED_ITS : KSP_DIVERGED_BREAKDOWN;
+    mxp->info.why = "the method reported convergence, which the true residual does not bear out";
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Some methods test the true residual anyway. Others bound their step, or are not PETSc's own, and a second run would not be a correction. */
+static PetscErrorCode NeedsCheck(KSP ksp, const KSP_MXP *mxp, PetscBool *needs)
+{
+  PetscBool exempt;
+
+  PetscFunctionBegin;
+  *needs = (PetscBool)(MxpIsClaim(ksp->reason) && ksp->normtype != KSP_NORM_NONE && (ksp->converged != KSPConvergedDefault || ksp->ttol >= 0));
+  if (!*needs) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp, &exempt, KSPPREONLY, KSPNONE, KSPCHEBYSHEV, KSPTSIRM, KSPQCG, KSPNASH, KSPSTCG, KSPGLTR, KSPFETIDP,
+                                      KSPHPDDM, KSPEKSM, ""));
+  *needs = (PetscBool)(!exempt && mxp->cgRadius == 0 && mxp->cgTarget >= 0 && !(ksp->calc_sings && ksp->nestlevel));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Adds a correction to x if that lowers the norm of its residual, which is in r before and after. */
+static PetscErrorCode Correct(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *norm)
+{
+  Correction correction = {ksp};
+  PetscReal  corrected;
+  Vec        e;
+
+  PetscFunctionBegin;
+  PetscCall(PetscInfo(ksp, "Correcting a solution whose true residual norm is %g\n", (double)*norm));
+  PetscCall(KSPMXPGetVec(mxp, MXP_VEC_INPUT, ksp->vec_sol, &e));
+  PetscCall(RunCorrector(mxp, &correction, r, e));
+  PetscCall(VecAXPY(e, 1, ksp->vec_sol));
+  PetscCall(MxpTrueResidual(ksp, e, r));
+  PetscCall(Norm(ksp, mxp, r, &corrected));
+  mxp->info.replacements++;
+  if (corrected < *norm) PetscCall(VecCopy(e, ksp->vec_sol));
+  *norm = corrected < *norm ? corrected : INFINITY;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MxpVerifyStock(KSP ksp, KSP_MXP *mxp)
+{
+  const KSPConvergedReason reason = ksp->reason;
+  MxpClaim                 claim  = {0};
+  PetscBool                needs;
+  PetscReal                norm;
+  Vec                      r;
+
+  PetscFunctionBegin;
+  PetscCall(NeedsCheck(ksp, mxp, &needs));
+  if (!needs) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(TrueNorm(ksp, mxp, &r, &norm));
+  if (norm <= ksp->rnorm) PetscFunctionReturn(PETSC_SUCCESS);
+  while (isfinite(norm)) {
+    KSPConvergedReason verdict;
+
+    PetscCall(ksp->converged(ksp, ksp->its, norm, &verdict, ksp->cnvP));
+    if (verdict > 0) {
+      ksp->reason = claim.reason ? verdict : reason;
+      if (claim.reason) ksp->rnorm = norm;
+      PetscFunctionReturn(PETSC_SUCCESS);
+    }
+    if (MxpClaimFails(&claim, reason, norm) || ksp->its >= ksp->max_it) break;
+    PetscCall(Correct(ksp, mxp, r, &norm));
+  }
+  PetscCall(MxpSettleClaim(ksp, mxp, reason));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
