@@ -65,6 +65,21 @@ PetscErrorCode TestHostCopy(Vec v, Vec *copy)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode TestDistance(Vec ours, Vec stock, PetscReal *distance)
+{
+  Vec       difference;
+  PetscReal norm;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestHostCopy(ours, &difference));
+  PetscCall(VecAXPY(difference, -1, stock));
+  PetscCall(VecNorm(difference, NORM_2, distance));
+  PetscCall(VecNorm(stock, NORM_2, &norm));
+  *distance /= norm;
+  PetscCall(VecDestroy(&difference));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode GatherAll(Vec v, Vec *all)
 {
   Vec        host;
@@ -120,17 +135,19 @@ static PetscErrorCode NormAsTested(Mat reference, KSP ksp, Vec r, PetscReal *nor
   KSPNormType  type;
   MatNullSpace space;
   PC           pc;
-  PetscBool    jacobi;
+  PetscBool    jacobi, blocks;
   Vec          z;
 
   PetscFunctionBeginUser;
   PetscCall(KSPGetNormType(ksp, &type));
   PetscCall(KSPGetPC(ksp, &pc));
   PetscCall(PetscObjectTypeCompare((PetscObject)pc, PCJACOBI, &jacobi));
+  PetscCall(PetscObjectTypeCompare((PetscObject)pc, PCBJACOBI, &blocks));
   PetscCall(VecDuplicate(r, &z));
-  if (jacobi) PetscCall(MatGetDiagonal(reference, z));
-  else PetscCall(VecSet(z, 1));
-  PetscCall(VecPointwiseDivide(z, r, z));
+  if (jacobi) {
+    PetscCall(MatGetDiagonal(reference, z));
+    PetscCall(VecPointwiseDivide(z, r, z));
+  } else PetscCall(type == KSP_NORM_UNPRECONDITIONED || !blocks ? VecCopy(r, z) : PCApply(pc, r, z));
   PetscCall(MatGetNullSpace(reference, &space));
   PetscCall(MatNullSpaceRemove(space, z));
   if (type == KSP_NORM_NATURAL) {

@@ -46,13 +46,16 @@ PetscErrorCode TestSetEntry(Mat A, PetscInt row, PetscInt column, PetscScalar va
 /* A stock copy on the host */
 PetscErrorCode TestHostCopy(Vec v, Vec *copy);
 
+/* |ours - stock| / |stock| */
+PetscErrorCode TestDistance(Vec ours, Vec stock, PetscReal *distance);
+
 /*
   The largest error of y as z + factor A x, against sums in long double, relative to the sum of the magnitudes of the
   row's terms. z is optional. Uses nothing of the plugin but VecGetArrayRead().
 */
 PetscErrorCode TestProductError(Mat reference, PetscReal factor, Vec x, Vec z, Vec y, PetscReal *error);
 
-/* |b - A x| / |b| in the solver's norm, from the stock matrix, with a diagonal preconditioner of its own if the solver has Jacobi */
+/* |b - A x| / |b| in the solver's norm, from the stock matrix, with its own Jacobi or the solver's block Jacobi if the solver has one of those */
 PetscErrorCode TestResidual(Mat reference, KSP ksp, Vec b, Vec x, PetscReal *relative);
 
 PetscErrorCode TestCreateSolver(Mat A, KSPType type, PCType pcType, KSPNormType norm, PetscReal tolerance, KSP *ksp);

@@ -22,6 +22,59 @@ PetscErrorCode SystemCreateProblem(const char name[], PetscReal scale, System *s
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode SystemCreateNearlySingular(PetscReal share, System *system)
+{
+  Mat         A;
+  KSP         ksp;
+  Vec         v, w;
+  PetscScalar smallest;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestProblem("diffusion7", 3e-5, &A, NULL));
+  PetscCall(MatCreateVecs(A, &v, &w));
+  PetscCall(VecSet(v, 1));
+  PetscCall(TestCreateSolver(A, KSPCG, PCJACOBI, KSP_NORM_DEFAULT, 1e-12, &ksp));
+  for (int i = 0; i < 150; i++) {
+    PetscCall(KSPSolve(ksp, v, v));
+    PetscCall(VecNormalize(v, NULL));
+  }
+  PetscCall(MatMult(A, v, w));
+  PetscCall(VecDot(v, w, &smallest));
+  PetscCall(MatShift(A, (share - 1) * smallest));
+  PetscCall(KSPDestroy(&ksp));
+  PetscCall(VecDestroy(&v));
+  PetscCall(VecDestroy(&w));
+  PetscCall(SystemCreate(A, system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode SystemCreateOnLastRank(const char name[], PetscReal scale, System *system)
+{
+  Mat      whole, moved;
+  IS       rows;
+  PetscInt n;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestProblem(name, scale, &whole, NULL));
+  PetscCall(MatGetSize(whole, &n, NULL));
+  PetscCall(ISCreateStride(PETSC_COMM_WORLD, TestRank == TestRanks - 1 ? n : 0, 0, 1, &rows));
+  PetscCall(MatCreateSubMatrix(whole, rows, rows, MAT_INITIAL_MATRIX, &moved));
+  PetscCall(SystemCreate(moved, system));
+  PetscCall(ISDestroy(&rows));
+  PetscCall(MatDestroy(&whole));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode SystemUseHostVectors(System *system)
+{
+  PetscFunctionBeginUser;
+  PetscCall(VecDestroy(&system->ours.b));
+  PetscCall(VecDestroy(&system->ours.x));
+  PetscCall(TestHostCopy(system->stock.b, &system->ours.b));
+  PetscCall(TestHostCopy(system->stock.x, &system->ours.x));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode SystemSetSolver(System *system, KSPType type, PCType pc, KSPNormType norm, PetscReal tolerance, MXPPrecision precision)
 {
   PetscFunctionBeginUser;

@@ -25,6 +25,12 @@ typedef struct {
 /* Takes over the stock matrix. The right-hand side is noise in [0, 1). */
 PetscErrorCode SystemCreate(Mat reference, System *system);
 PetscErrorCode SystemCreateProblem(const char name[], PetscReal scale, System *system);
+PetscErrorCode SystemCreateOnLastRank(const char name[], PetscReal scale, System *system);
+
+/* Moves the smallest eigenvalue to this share of itself, so that rounding decides whether the matrix is definite. */
+PetscErrorCode SystemCreateNearlySingular(PetscReal share, System *system);
+
+PetscErrorCode SystemUseHostVectors(System *system);
 PetscErrorCode SystemSetSolver(System *system, KSPType type, PCType pc, KSPNormType norm, PetscReal tolerance, MXPPrecision precision);
 PetscErrorCode SystemSolve(System *system, Outcome *outcome);
 PetscErrorCode SystemDestroy(System *system);

@@ -112,22 +112,6 @@ static PetscErrorCode MakeSingular(Side *side, PetscBool scaled)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* |ours - stock| / |stock| */
-static PetscErrorCode Distance(Vec ours, Vec stock, PetscReal *distance)
-{
-  Vec       difference;
-  PetscReal norm;
-
-  PetscFunctionBeginUser;
-  PetscCall(TestHostCopy(ours, &difference));
-  PetscCall(VecAXPY(difference, -1, stock));
-  PetscCall(VecNorm(difference, NORM_2, distance));
-  PetscCall(VecNorm(stock, NORM_2, &norm));
-  *distance /= norm;
-  PetscCall(VecDestroy(&difference));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 static PetscErrorCode NullSpaces(void)
 {
   System    system;
@@ -138,7 +122,7 @@ static PetscErrorCode NullSpaces(void)
     PetscCall(Create(i == 4 ? PCNONE : PCJACOBI, norms[i % 3], precisions[i / 2], &system));
     FOR_BOTH(&system, side) PetscCall(MakeSingular(side, (PetscBool)(i % 2 && i < 5)));
     PetscCall(ExpectSolved(&system, precisions[i / 2], "a singular system"));
-    PetscCall(Distance(system.ours.x, system.stock.x, &distance));
+    PetscCall(TestDistance(system.ours.x, system.stock.x, &distance));
     Expect(distance <= 1e-7, "the solution has no part in the null space: %g", distance);
     PetscCall(SystemDestroy(&system));
   }
@@ -160,7 +144,7 @@ static PetscErrorCode Inconsistent(void)
     PetscCall(KSPSetTolerances(side->ksp, 1e-5, PETSC_CURRENT, PETSC_CURRENT, PETSC_CURRENT));
   }
   PetscCall(SystemSolve(&system, &o));
-  PetscCall(Distance(system.ours.x, system.stock.x, &distance));
+  PetscCall(TestDistance(system.ours.x, system.stock.x, &distance));
   Expect(o.reason > 0 && o.iterations <= 1.5 * o.stockIterations && distance <= 1e-3, "%d iterations, and stock %d", (int)o.iterations, (int)o.stockIterations);
   PetscCall(SystemDestroy(&system));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -189,14 +173,14 @@ static PetscErrorCode FixedSteps(void)
     PetscCall(SystemSolve(&system, &o));
     Expect(o.info.narrowIterations == 19 && o.iterations == 19 && o.reason == o.stockReason, "%s after %d iterations", KSPConvergedReasons[o.reason],
            (int)o.iterations);
-    PetscCall(Distance(system.ours.x, system.stock.x, &distance));
+    PetscCall(TestDistance(system.ours.x, system.stock.x, &distance));
     Expect(distance <= 1e-6 && distance > 1e-12, "the iterate is stock's, to single precision: %g", distance);
     FOR_BOTH(&system, side) {
       PetscCall(VecCopy(side->x, side->b)); /* as a solve in place does */
       PetscCall(KSPBuildResidual(side->ksp, NULL, NULL, &r[side == &system.ours]));
       PetscCall(KSPCGGetObjFcn(side->ksp, &objective[side == &system.ours]));
     }
-    PetscCall(Distance(r[1], r[0], &distance));
+    PetscCall(TestDistance(r[1], r[0], &distance));
     Expect(distance <= 1e-4 && fabs(objective[1] / objective[0] - 1) <= 1e-7, "the residual and the objective are stock's");
     PetscCall(VecDestroy(&r[0]));
     PetscCall(VecDestroy(&r[1]));
@@ -259,7 +243,7 @@ static PetscErrorCode SameBits(void)
     PetscCall(VecScale(ours->b, b));
     PetscCall(KSPSolve(ours->ksp, ours->b, ours->x));
     PetscCall(VecScale(first, b / a));
-    PetscCall(Distance(ours->x, first, &distance));
+    PetscCall(TestDistance(ours->x, first, &distance));
     Expect(distance == 0, "way %d changes the solution by %g", way, distance);
   }
   Expect(watch.calls == o.iterations + 1, "the monitor sees every iteration");
@@ -275,10 +259,7 @@ static PetscErrorCode HostVectors(void)
 
   PetscFunctionBeginUser;
   PetscCall(Create(PCJACOBI, KSP_NORM_UNPRECONDITIONED, MXP_PRECISION_SINGLE, &system));
-  PetscCall(VecDestroy(&system.ours.b));
-  PetscCall(VecDestroy(&system.ours.x));
-  PetscCall(TestHostCopy(system.stock.b, &system.ours.b));
-  PetscCall(TestHostCopy(system.stock.x, &system.ours.x));
+  PetscCall(SystemUseHostVectors(&system));
   PetscCall(ExpectSolved(&system, MXP_PRECISION_SINGLE, "a solve with host vectors"));
   PetscCall(SystemDestroy(&system));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -286,21 +267,12 @@ static PetscErrorCode HostVectors(void)
 
 static PetscErrorCode EmptyRank(void)
 {
-  System   system;
-  Mat      whole, moved;
-  IS       rows;
-  PetscInt n;
+  System system;
 
   PetscFunctionBeginUser;
-  PetscCall(TestProblem("diffusion7", 5e-5, &whole, NULL));
-  PetscCall(MatGetSize(whole, &n, NULL));
-  PetscCall(ISCreateStride(PETSC_COMM_WORLD, TestRank == TestRanks - 1 ? n : 0, 0, 1, &rows));
-  PetscCall(MatCreateSubMatrix(whole, rows, rows, MAT_INITIAL_MATRIX, &moved));
-  PetscCall(SystemCreate(moved, &system));
+  PetscCall(SystemCreateOnLastRank("diffusion7", 5e-5, &system));
   PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_DEFAULT, TOLERANCE, MXP_PRECISION_SINGLE));
   PetscCall(ExpectSolved(&system, MXP_PRECISION_SINGLE, "a solve with empty ranks"));
-  PetscCall(ISDestroy(&rows));
-  PetscCall(MatDestroy(&whole));
   PetscCall(SystemDestroy(&system));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -1,33 +1,6 @@
 /* The guard: no false convergence, and a way up to fp64 when low precision fails */
 #include "system.h"
 
-/* Moves the smallest eigenvalue to this share of itself, so that rounding decides whether the matrix is definite. */
-static PetscErrorCode CreateNearlySingular(PetscReal share, System *system)
-{
-  Mat         A;
-  KSP         ksp;
-  Vec         v, w;
-  PetscScalar smallest;
-
-  PetscFunctionBeginUser;
-  PetscCall(TestProblem("diffusion7", 3e-5, &A, NULL));
-  PetscCall(MatCreateVecs(A, &v, &w));
-  PetscCall(VecSet(v, 1));
-  PetscCall(TestCreateSolver(A, KSPCG, PCJACOBI, KSP_NORM_DEFAULT, 1e-12, &ksp));
-  for (int i = 0; i < 150; i++) {
-    PetscCall(KSPSolve(ksp, v, v));
-    PetscCall(VecNormalize(v, NULL));
-  }
-  PetscCall(MatMult(A, v, w));
-  PetscCall(VecDot(v, w, &smallest));
-  PetscCall(MatShift(A, (share - 1) * smallest));
-  PetscCall(KSPDestroy(&ksp));
-  PetscCall(VecDestroy(&v));
-  PetscCall(VecDestroy(&w));
-  PetscCall(SystemCreate(A, system));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 static PetscErrorCode WidensAndRemembers(void)
 {
   const struct {
@@ -43,7 +16,7 @@ static PetscErrorCode WidensAndRemembers(void)
 
   PetscFunctionBeginUser;
   for (int c = 0; c < 2; c++) {
-    PetscCall(CreateNearlySingular(cases[c].share, &system));
+    PetscCall(SystemCreateNearlySingular(cases[c].share, &system));
     PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_UNPRECONDITIONED, cases[c].tolerance, MXP_PRECISION_HALF));
     FOR_BOTH(&system, side) PetscCall(KSPSetTolerances(side->ksp, PETSC_CURRENT, PETSC_CURRENT, PETSC_UNLIMITED, PETSC_CURRENT));
     for (int again = 0; again < 2; again++) {

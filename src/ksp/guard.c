@@ -21,6 +21,51 @@ PetscErrorCode MxpGuardIsSmall(Mat A, const Mat_MXP *mat, PetscBool *small)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* A diagonal that varies more than this brings isolated eigenvalues. BiCGStab in single then takes several times the iterations. */
+#define CONTRAST 1e3
+
+/* Looks once for each pattern, since the answer only affects speed. */
+static PetscErrorCode HasContrast(Mat A, Mat_MXP *mat, PetscBool *contrast)
+{
+  Vec       diagonal;
+  PetscReal smallest, largest;
+
+  PetscFunctionBegin;
+  if (!mat->surveyed || mat->surveyedPattern != A->nonzerostate) {
+    PetscCall(MatCreateVecs(A, NULL, &diagonal));
+    PetscCall(MatGetDiagonal(A, diagonal));
+    PetscCall(VecAbs(diagonal));
+    PetscCall(VecMin(diagonal, NULL, &smallest));
+    PetscCall(VecMax(diagonal, NULL, &largest));
+    PetscCall(VecDestroy(&diagonal));
+    mat->contrast        = (PetscBool)(largest > CONTRAST * smallest);
+    mat->surveyed        = PETSC_TRUE;
+    mat->surveyedPattern = A->nonzerostate;
+  }
+  *contrast = mat->contrast;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* What auto stands for */
+static PetscErrorCode Choose(KSP_MXP *mxp, Mat A, Mat_MXP *mat, MXPPrecision *precision)
+{
+  PetscBool small, contrast = PETSC_FALSE;
+
+  PetscFunctionBegin;
+  PetscCall(MxpGuardIsSmall(A, mat, &small));
+  if (!small && mxp->method == &MxpBCGSMethod) PetscCall(HasContrast(A, mat, &contrast));
+  *precision = MXP_PRECISION_DOUBLE;
+  if (small) mxp->info.why = "the problem is too small to gain from narrow storage";
+  else if (contrast) mxp->info.why = "the diagonal varies so much that narrow vectors would slow BiCGStab";
+  /* A narrow basis gains only a few digits in a cycle, which would add iterations to a solve with a strong preconditioner. */
+  else if (mxp->foreign && !mxp->restarts) mxp->info.why = "no solve with this preconditioner has outlasted a cycle";
+  else {
+    *precision    = MXP_PRECISION_SINGLE;
+    mxp->info.why = "the problem is large enough to be bound by memory traffic";
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static MXPPrecision WithBits(int bits)
 {
   MXPPrecision precision = MXP_PRECISION_DOUBLE;
@@ -96,18 +141,7 @@ PetscErrorCode MxpGuardStart(KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   PetscFunctionBegin;
   info->why = "the precision was named";
   if (solver == MXP_PRECISION_AUTO) solver = matrix;
-  if (solver == MXP_PRECISION_AUTO) {
-    PetscBool small;
-
-    PetscCall(MxpGuardIsSmall(A, mat, &small));
-    solver    = small ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE;
-    info->why = small ? "the problem is too small to gain from narrow storage" : "the problem is large enough to be bound by memory traffic";
-    /* A narrow basis gains only a few digits in a cycle, which would add iterations to a solve with a strong preconditioner. */
-    if (mxp->foreign && !mxp->restarts) {
-      solver    = MXP_PRECISION_DOUBLE;
-      info->why = "no solve with this preconditioner has outlasted a cycle";
-    }
-  }
+  if (solver == MXP_PRECISION_AUTO) PetscCall(Choose(mxp, A, mat, &solver));
   info->vectors = solver == MXP_PRECISION_DOUBLE ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE;
   if (IsShort(mxp->precision) && mxp->method->shortVectors) info->vectors = mxp->precision;
   info->matrix = solver == MXP_PRECISION_DOUBLE || matrix == MXP_PRECISION_AUTO ? solver : matrix;

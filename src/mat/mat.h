@@ -18,6 +18,10 @@ typedef struct {
   MxpOperator op;
   Mat         transpose;      /* for transposed products that stock cannot do */
   PetscCount  transposePacks; /* op.packs when it was made */
+
+  /* What solvers found out about the diagonal */
+  PetscBool        surveyed, contrast;
+  PetscObjectState surveyedPattern;
 } Mat_MXP;
 
 PETSC_INTERN PetscErrorCode MatMXPRegisterTypes(void);
