@@ -52,6 +52,7 @@ struct KSP_MXP {
   KSPMXPInfo     info;
   MXPPrecision   rounded;   /* info.matrix, or double if that holds the values exactly */
   PetscBool      involved;  /* the last solve had one of our matrices */
+  PetscBool      inner;     /* it served another solver */
   PetscBool      foreign;   /* its fused loop applied the operator and the preconditioner through PETSc, in fp64 */
   PetscBool      restarts;  /* some such solve has outlasted a cycle */
   PetscBool      postponed; /* stock's setup, whose vectors a fused loop does not need */

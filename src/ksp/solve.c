@@ -9,6 +9,8 @@
 
 MxpSolveCounts MxpSolves;
 
+static int depth; /* of solves in progress: most preconditioners give their solvers the nest level of the outer one */
+
 static PetscErrorCode SolveStock(KSP ksp, KSP_MXP *mxp, const Mat_MXP *mat, const char *why)
 {
   PetscFunctionBegin;
@@ -55,7 +57,7 @@ static PetscBool MightDiffer(KSP ksp, const KSP_MXP *mxp)
   if (ksp->reason != KSP_DIVERGED_ITS) return (PetscBool)(s || ksp->its > 0);
   if (ksp->normtype == KSP_NORM_NONE) return PETSC_FALSE;
   if (ksp->max_it >= LONG_SOLVE) return PETSC_TRUE;
-  if (ksp->nestlevel) return PETSC_FALSE; /* the outer solver takes what it gets */
+  if (mxp->inner) return PETSC_FALSE; /* the outer solver takes what it gets */
 
   const PetscReal first = s ? s->first : ksp->rnorm0, smallest = s ? s->smallest : ksp->rnorm;
   const PetscReal goal = ksp->converged == KSPConvergedDefault ? ksp->ttol / first : ksp->rtol;
@@ -104,7 +106,7 @@ static PetscErrorCode SolveOurs(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   if (mxp->floor == MXP_ALL_STOCK) PetscFunctionReturn(SolveAllStock(ksp, mxp, A, mat, mxp->floorReason));
   PetscCall(MxpFindObstacle(ksp, mxp, A, mat, &obstacle));
   /* On a CPU, stock's loop has stock's products already. */
-  if (obstacle && (ksp->nestlevel || !mat->home->separate || !mat->exact)) PetscFunctionReturn(SolveStock(ksp, mxp, mat, obstacle));
+  if (obstacle && (mxp->inner || !mat->home->separate || !mat->exact)) PetscFunctionReturn(SolveStock(ksp, mxp, mat, obstacle));
 
   if (!ksp->guess_zero) {
     PetscCall(KSPMXPGetVec(mxp, MXP_VEC_GUESS, ksp->vec_sol, &guess));
@@ -135,6 +137,10 @@ PetscErrorCode KSPMXPSolve(KSP ksp)
   mxp->info     = (KSPMXPInfo){.vectors = MXP_PRECISION_DOUBLE, .matrix = MXP_PRECISION_DOUBLE, .why = "the matrix is not of the plugin's types"};
   MxpSolves.all++;
   MxpSolves.involved += mat || preconditioning;
-  PetscCall(mat ? SolveOurs(ksp, mxp, A, mat) : KSPMXPSolveStock(ksp, mxp));
+  mxp->inner = (PetscBool)(depth || ksp->nestlevel);
+  depth++;
+  const PetscErrorCode code = mat ? SolveOurs(ksp, mxp, A, mat) : KSPMXPSolveStock(ksp, mxp);
+  depth--;
+  PetscCall(code);
   PetscFunctionReturn(PETSC_SUCCESS);
 }

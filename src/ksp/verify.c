@@ -37,6 +37,13 @@ typedef struct {
   PetscInt  before; /* iterations */
 } Correction;
 
+/* LSQR's own test also reads an estimate that it keeps privately, which says nothing of another residual. */
+static PetscErrorCode Test(KSP ksp, PetscInt it, PetscReal norm, KSPConvergedReason *reason)
+{
+  *reason = KSP_CONVERGED_ITERATING;
+  return (ksp->converged == KSPLSQRConvergedDefault ? KSPConvergedDefault : ksp->converged)(ksp, it, norm, reason, ksp->cnvP);
+}
+
 static PetscErrorCode TestCorrection(KSP corrector, PetscInt it, PetscReal norm, KSPConvergedReason *reason, PetscCtx context)
 {
   Correction *c   = context;
@@ -54,29 +61,44 @@ static PetscErrorCode TestCorrection(KSP corrector, PetscInt it, PetscReal norm,
     PetscCall(KSPLogResidualHistory(ksp, norm));
     PetscCall(KSPMonitor(ksp, ksp->its, norm));
   }
-  PetscCall(ksp->converged(ksp, c->before + it, norm, reason, ksp->cnvP));
+  PetscCall(Test(ksp, c->before + it, norm, reason));
   if (MxpIsClaim(*reason) && norm > MXP_OVERSHOOT * c->first) *reason = KSP_CONVERGED_ITERATING;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Few of a method's settings have getters, so its options stand in for them. */
+static PetscErrorCode CopySettings(KSP ksp, KSP corrector)
+{
+  PetscErrorCodeFn *restarts;
+  PetscInt          restart;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectSetOptions((PetscObject)corrector, ((PetscObject)ksp)->options));
+  PetscCall(PetscObjectSetOptionsPrefix((PetscObject)corrector, ((PetscObject)ksp)->prefix));
+  PetscObjectOptionsBegin((PetscObject)corrector);
+  PetscUseTypeMethod(corrector, setfromoptions, PetscOptionsObject);
+  PetscOptionsEnd();
+  PetscCall(KSPRichardsonSetSelfScale(corrector, PETSC_TRUE)); /* with a fixed scale, it has no recurrence to correct */
+  PetscCall(PetscObjectQueryFunction((PetscObject)ksp, "KSPGMRESGetRestart_C", &restarts));
+  if (restarts) {
+    PetscCall(KSPGMRESGetRestart(ksp, &restart));
+    PetscCall(KSPGMRESSetRestart(corrector, restart));
+  }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 /* It does not go through KSPSolve(), which would prepare the preconditioner a second time. */
 static PetscErrorCode RunCorrector(KSP_MXP *mxp, Correction *c, Vec r, Vec e)
 {
-  KSP               ksp = c->ksp, corrector;
-  KSP_MXP          *state;
-  PetscErrorCodeFn *restarts;
-  PetscInt          restart;
+  KSP      ksp = c->ksp, corrector;
+  KSP_MXP *state;
 
   PetscFunctionBegin;
   PetscCall(KSPCreate(PetscObjectComm((PetscObject)ksp), &corrector));
   PetscCall(KSPSetType(corrector, ((PetscObject)ksp)->type_name));
   PetscCall(KSPSetPC(corrector, ksp->pc));
   PetscCall(KSPSetConvergenceTest(corrector, TestCorrection, c, NULL));
-  PetscCall(PetscObjectQueryFunction((PetscObject)ksp, "KSPGMRESGetRestart_C", &restarts));
-  if (restarts) {
-    PetscCall(KSPGMRESGetRestart(ksp, &restart));
-    PetscCall(KSPGMRESSetRestart(corrector, restart));
-  }
+  PetscCall(CopySettings(ksp, corrector));
   PetscCall(VecSet(e, 0));
   PetscCall(PetscObjectReference((PetscObject)r));
   PetscCall(PetscObjectReference((PetscObject)e));
@@ -105,13 +127,13 @@ static PetscErrorCode RunCorrector(KSP_MXP *mxp, Correction *c, Vec r, Vec e)
 static PetscErrorCode Norm(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *norm)
 {
   Correction probe = {ksp, PETSC_TRUE};
-  PetscBool  normal, conjugate, lanczos;
+  PetscBool  normal, conjugate, minres;
   Vec        z;
 
   PetscFunctionBegin;
   PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp, &normal, KSPCGNE, KSPCGLS, ""));
   PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp, &conjugate, KSPCR, KSPPIPECR, KSPGCR, KSPPIPEGCR, KSPCGS, ""));
-  PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp, &lanczos, KSPMINRES, KSPSYMMLQ, ""));
+  PetscCall(PetscObjectTypeCompare((PetscObject)ksp, KSPMINRES, &minres));
   if (!normal && (ksp->normtype == KSP_NORM_UNPRECONDITIONED || ksp->pc_side == PC_RIGHT) && ksp->normtype != KSP_NORM_NATURAL)
     PetscFunctionReturn(VecNorm(r, NORM_2, norm));
 
@@ -122,7 +144,7 @@ static PetscErrorCode Norm(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *norm)
     PetscFunctionReturn(PETSC_SUCCESS);
   }
   PetscCall(ksp->pc_side == PC_SYMMETRIC ? PCApplySymmetricLeft(ksp->pc, r, z) : KSP_PCApply(ksp, r, z));
-  if (ksp->normtype == KSP_NORM_NATURAL || lanczos) {
+  if (ksp->normtype == KSP_NORM_NATURAL || minres) {
     PetscCall(VecDot(r, z, norm));
     *norm = sqrt(fabs(*norm));
   } else PetscCall(VecNorm(z, NORM_2, norm));
@@ -180,7 +202,7 @@ PetscErrorCode MxpSettleClaim(KSP ksp, KSP_MXP *mxp, KSPConvergedReason claim)
     mxp->info.why = "the method can reduce the residual no further, so it does not meet the tolerance";
   } else {
     /* An outer solver goes on after an inner one has run out of iterations, and after no other failure. */
-    ksp->reason   = ksp->nestlevel || ksp->its >= ksp->max_it ? KSP_DIVERGED_ITS : KSP_DIVERGED_BREAKDOWN;
+    ksp->reason   = mxp->inner || ksp->its >= ksp->max_it ? KSP_DIVERGED_ITS : KSP_DIVERGED_BREAKDOWN;
     mxp->info.why = "the method reported convergence, which the true residual does not bear out";
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -192,11 +214,12 @@ static PetscErrorCode NeedsCheck(KSP ksp, const KSP_MXP *mxp, PetscBool *needs)
   PetscBool exempt;
 
   PetscFunctionBegin;
-  *needs = (PetscBool)(MxpIsClaim(ksp->reason) && ksp->normtype != KSP_NORM_NONE && (ksp->converged != KSPConvergedDefault || ksp->ttol >= 0));
+  *needs = (PetscBool)(MxpIsClaim(ksp->reason) && ksp->normtype != KSP_NORM_NONE && ksp->converged != KSPConvergedSkip &&
+                       (ksp->converged != KSPConvergedDefault || ksp->ttol >= 0));
   if (!*needs) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp, &exempt, KSPPREONLY, KSPNONE, KSPCHEBYSHEV, KSPTSIRM, KSPQCG, KSPNASH, KSPSTCG, KSPGLTR, KSPFETIDP,
                                       KSPHPDDM, KSPEKSM, ""));
-  *needs = (PetscBool)(!exempt && mxp->cgRadius == 0 && mxp->cgTarget >= 0 && !(ksp->calc_sings && ksp->nestlevel));
+  *needs = (PetscBool)(!exempt && mxp->cgRadius == 0 && mxp->cgTarget >= 0 && !(ksp->calc_sings && mxp->inner));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -205,12 +228,16 @@ static PetscErrorCode Correct(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *norm)
 {
   Correction correction = {ksp};
   PetscReal  corrected;
+  PetscBool  wound;
   Vec        e;
 
   PetscFunctionBegin;
   PetscCall(PetscInfo(ksp, "Correcting a solution whose true residual norm is %g\n", (double)*norm));
   PetscCall(KSPMXPGetVec(mxp, MXP_VEC_INPUT, ksp->vec_sol, &e));
   PetscCall(RunCorrector(mxp, &correction, r, e));
+  /* PETSc's BiCGStab(L) leaves a right preconditioner out of its solution. */
+  PetscCall(PetscObjectTypeCompare((PetscObject)ksp, KSPBCGSL, &wound));
+  if (wound) PetscCall(KSPUnwindPreconditioner(ksp, e, r));
   PetscCall(VecAXPY(e, 1, ksp->vec_sol));
   PetscCall(MxpTrueResidual(ksp, e, r));
   PetscCall(Norm(ksp, mxp, r, &corrected));
@@ -236,10 +263,12 @@ PetscErrorCode MxpVerifyStock(KSP ksp, KSP_MXP *mxp)
   while (isfinite(norm)) {
     KSPConvergedReason verdict;
 
-    PetscCall(ksp->converged(ksp, ksp->its, norm, &verdict, ksp->cnvP));
-    if (verdict > 0) {
-      ksp->reason = claim.reason ? verdict : reason;
-      if (claim.reason) ksp->rnorm = norm;
+    PetscCall(Test(ksp, ksp->its, norm, &verdict));
+    if (verdict > 0 || verdict == KSP_DIVERGED_USER) {
+      const PetscBool stands = (PetscBool)(verdict > 0 && !claim.reason);
+
+      ksp->reason = stands ? reason : verdict;
+      if (!stands) ksp->rnorm = norm;
       PetscFunctionReturn(PETSC_SUCCESS);
     }
     if (MxpClaimFails(&claim, reason, norm) || ksp->its >= ksp->max_it) break;

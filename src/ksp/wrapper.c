@@ -10,13 +10,15 @@ static PetscErrorCode DestroyVecs(KSP_MXP *mxp)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Its values are undefined. A rectangular system has vectors of two lengths, so it may have to be made again. */
+/* Its values are undefined. A rectangular system has vectors of two layouts, so it may have to be made again. */
 PetscErrorCode KSPMXPGetVec(KSP_MXP *mxp, MxpVecId id, Vec like, Vec *v)
 {
-  Vec *kept = &mxp->vec[id];
+  Vec      *kept = &mxp->vec[id];
+  PetscBool fits = PETSC_TRUE;
 
   PetscFunctionBegin;
-  if (*kept && (*kept)->map->N != like->map->N) PetscCall(VecDestroy(kept));
+  if (*kept) PetscCall(PetscLayoutCompare((*kept)->map, like->map, &fits));
+  if (!fits) PetscCall(VecDestroy(kept));
   if (!*kept) PetscCall(VecDuplicate(like, kept));
   *v = *kept;
   PetscFunctionReturn(PETSC_SUCCESS);
