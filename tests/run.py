@@ -71,7 +71,8 @@ def logged(event):
 
 def program_runs(args, backend):
     tests = args.build / "tests"
-    for name in ("vec", "products", "changes", "types", "cg", "guard", "solvers"):
+    solvers = ("cg", "guard", "solvers", "methods", "clients")
+    for name in ("vec", "products", "changes", "types", *solvers):
         for ranks in (1, 3 if backend != "cpu-as-gpu" else 2):
             yield Run(name, backend, ranks, [tests / f"test_{name}"])
     problems = [tests / "test_cg", "-case", "Problems"]
