@@ -71,7 +71,7 @@ def logged(event):
 
 def program_runs(args, backend):
     tests = args.build / "tests"
-    solvers = ("cg", "guard", "solvers", "methods", "clients")
+    solvers = ("cg", "krylov", "guard", "solvers", "methods", "clients")
     for name in ("vec", "products", "changes", "types", *solvers):
         for ranks in (1, 3 if backend != "cpu-as-gpu" else 2):
             yield Run(name, backend, ranks, [tests / f"test_{name}"])

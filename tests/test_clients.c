@@ -174,8 +174,7 @@ static PetscErrorCode Compare(Client *client, const char common[], const Variant
   System       system;
   Record       stock = {0}, ours = {0};
   PetscOptions options;
-  PetscReal    distance, size;
-  Vec          x;
+  PetscReal    distance;
 
   PetscFunctionBeginUser;
   PetscCall(SystemCreateProblem("diffusion7", 1.3e-5, &system));
@@ -193,13 +192,9 @@ static PetscErrorCode Compare(Client *client, const char common[], const Variant
   }
   PetscCall(PetscOptionsPop());
   PetscCall(PetscOptionsDestroy(&options));
-  PetscCall(TestHostCopy(system.ours.x, &x));
-  PetscCall(VecAXPY(x, -1, system.stock.x));
-  PetscCall(VecNorm(x, NORM_INFINITY, &distance));
-  PetscCall(VecNorm(system.stock.x, NORM_INFINITY, &size));
-  PetscCall(VecDestroy(&x));
-  Expect(distance <= 1e-7 * size && stock.steps > 1 && PetscAbsInt(ours.steps - stock.steps) <= 1, "%s: off by %g after %d steps, and stock took %d",
-         variant->options, distance / size, (int)ours.steps, (int)stock.steps);
+  PetscCall(TestDistance(system.ours.x, system.stock.x, &distance));
+  Expect(distance <= 1e-7 && stock.steps > 1 && PetscAbsInt(ours.steps - stock.steps) <= 1, "%s: off by %g after %d steps, and stock took %d", variant->options,
+         distance, (int)ours.steps, (int)stock.steps);
   Expect(!ours.repeated && (variant->narrow ? ours.solves && ours.narrow == ours.solves : !ours.narrow), "%s: of %d solves, %d were narrow and %d repeated",
          variant->options, (int)ours.solves, (int)ours.narrow, (int)ours.repeated);
   PetscCall(SystemDestroy(&system));

@@ -177,22 +177,6 @@ static PetscErrorCode Solve(System *system, Outcome *o)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Relative to the reference, which is on the host */
-static PetscErrorCode Distance(Vec v, Vec reference, PetscReal *distance)
-{
-  PetscReal size;
-  Vec       difference;
-
-  PetscFunctionBeginUser;
-  PetscCall(TestHostCopy(v, &difference));
-  PetscCall(VecAXPY(difference, -1, reference));
-  PetscCall(VecNorm(difference, NORM_INFINITY, distance));
-  PetscCall(VecNorm(reference, NORM_INFINITY, &size));
-  PetscCall(VecDestroy(&difference));
-  if (size > 0) *distance /= size;
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 /* In fp64, an easy solve takes stock's steps to stock's answer, with no correction and no repeat. */
 static PetscErrorCode ExpectStock(const System *system, const Outcome *o)
 {
@@ -200,7 +184,7 @@ static PetscErrorCode ExpectStock(const System *system, const Outcome *o)
   PetscReal      distance;
 
   PetscFunctionBeginUser;
-  PetscCall(Distance(system->ours.x, system->stock.x, &distance));
+  PetscCall(TestDistance(system->ours.x, system->stock.x, &distance));
   ExpectOf(*o, o->reason == o->stockReason && PetscAbsInt(o->iterations - o->stockIterations) <= slack && !o->info.escalations);
   if (o->iterations == o->stockIterations) ExpectOf(*o, distance <= 1e-7);
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -290,6 +274,7 @@ static PetscErrorCode TestEasy(System *system, const char type[], KSPNormType no
   Outcome         o;
 
   PetscFunctionBeginUser;
+  if (norm == KSP_NORM_NONE && !strcmp(type, KSPPIPECG2)) PetscFunctionReturn(PETSC_SUCCESS); /* stock's leaves the solution at zero */
   FOR_BOTH(system, side) PetscCall(KSPSetResidualHistory(side->ksp, NULL, PETSC_DECIDE, PETSC_TRUE));
   for (int pass = 0; pass < 3; pass++) {
     transposed = (PetscBool)(pass == 1);
@@ -800,7 +785,7 @@ static PetscErrorCode LeastSquares(void)
 
       PetscReal distance;
       PetscCall(KSPSolve(system.stock.ksp, system.stock.b, system.stock.x));
-      PetscCall(Distance(system.ours.x, system.stock.x, &distance));
+      PetscCall(TestDistance(system.ours.x, system.stock.x, &distance));
       ExpectOf(o, o.reason > 0 && distance <= 1e-6);
     }
     FOR_BOTH(&system, side) {
@@ -836,7 +821,7 @@ static PetscErrorCode ManyRightHandSides(void)
       PetscCall(MatGetColumnVector(B, system.stock.b, j));
       PetscCall(KSPSolve(system.stock.ksp, system.stock.b, system.stock.x));
       PetscCall(MatDenseGetColumnVecRead(X, j, &column));
-      PetscCall(Distance(column, system.stock.x, &distance));
+      PetscCall(TestDistance(column, system.stock.x, &distance));
       PetscCall(MatDenseRestoreColumnVecRead(X, j, &column));
       Expect(distance <= 1e-9 && info.fused == !IsOneOf(method, " minres richardson "), "%s: column %d is off by %g", label, (int)j, distance);
     }
