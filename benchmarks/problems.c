@@ -458,12 +458,12 @@ static int GraphRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscSca
   memcpy(near, mesh->neighbours + mesh->first[node], count * sizeof(*near));
   near[count++] = node;
   PetscCallAbort(PETSC_COMM_SELF, PetscSortRemoveDupsInt(&count, near));
-  for (PetscInt k = 0; k < count; k++) {
+  for (PetscInt k = 0, at = 0; k < count; k++) {
     const double weight = 0.5 + ProblemNoise(((uint64_t)PetscMin(node, near[k]) << 32) + (uint64_t)PetscMax(node, near[k]));
 
-    AddNode(mesh, row, near[k], -weight, columns + k * unknowns, values + k * unknowns);
-    if (near[k] == node) centre = k * unknowns;
+    if (near[k] == node) centre = at;
     else diagonal += weight;
+    at += AddNode(mesh, row, near[k], -weight, columns + at, values + at);
   }
   AddNode(mesh, row, node, diagonal, columns + centre, values + centre);
   return (int)count * unknowns;

@@ -158,6 +158,28 @@ static PetscErrorCode NormAsTested(Mat reference, KSP ksp, Vec r, PetscReal *nor
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode TestDiagonal(Mat reference, Mat A, const char name[])
+{
+  Vec                diagonal[2];
+  const PetscScalar *values[2];
+  PetscInt           rows;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatGetLocalSize(A, &rows, NULL));
+  for (int i = 0; i < 2; i++) {
+    PetscCall(MatCreateVecs(i ? A : reference, NULL, &diagonal[i]));
+    PetscCall(VecSet(diagonal[i], 7));
+    PetscCall(MatGetDiagonal(i ? A : reference, diagonal[i]));
+    PetscCall(VecGetArrayRead(diagonal[i], &values[i]));
+  }
+  Expect(!rows || !memcmp(values[0], values[1], rows * sizeof(PetscScalar)), "the diagonal reads back, for %s", name);
+  for (int i = 0; i < 2; i++) {
+    PetscCall(VecRestoreArrayRead(diagonal[i], &values[i]));
+    PetscCall(VecDestroy(&diagonal[i]));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode TestResidual(Mat reference, KSP ksp, Vec b, Vec x, PetscReal *relative)
 {
   Vec       r, hostX;

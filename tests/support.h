@@ -55,6 +55,9 @@ PetscErrorCode TestDistance(Vec ours, Vec stock, PetscReal *distance);
 */
 PetscErrorCode TestProductError(Mat reference, PetscReal factor, Vec x, Vec z, Vec y, PetscReal *error);
 
+/* Fails unless MatGetDiagonal() gives the bits of the reference's diagonal. */
+PetscErrorCode TestDiagonal(Mat reference, Mat A, const char name[]);
+
 /* |b - A x| / |b| in the solver's norm, from the stock matrix, with its own Jacobi or the solver's block Jacobi if the solver has one of those */
 PetscErrorCode TestResidual(Mat reference, KSP ksp, Vec b, Vec x, PetscReal *relative);
 

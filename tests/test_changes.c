@@ -178,25 +178,26 @@ static PetscErrorCode BindToCPU(Mat A)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* With x in single, the plugin's kernel runs however small the matrix is. */
+/* With x in single, the plugin's kernel runs however small the matrix is. The first product may come before packing, which asking for information forces. */
 static PetscErrorCode Compare(Mat reference, Mat A, const char change[])
 {
   Vec        x, y;
-  MatMXPInfo before, after;
+  MatMXPInfo info[2];
   PetscReal  error;
 
   PetscFunctionBeginUser;
+  PetscCall(TestDiagonal(reference, A, change));
   PetscCall(MatCreateVecs(A, &x, &y));
   PetscCall(VecMXPSetPrecision(x, MXP_PRECISION_SINGLE));
-  PetscCall(ProblemFill(x, 0));
-  PetscCall(MatMult(A, x, y));
-  PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
-  Expect(error <= 4e-15, "the product after %s is off by %g", change, error);
-  PetscCall(MatMXPGetInfo(A, &before));
-  PetscCall(MatMult(A, x, y));
-  PetscCall(MatMXPGetInfo(A, &after));
-  Expect(after.type && after.products == before.products + 1 && after.packs == before.packs, "after %s the product is the plugin's, and does not pack again",
-         change);
+  for (int i = 0; i < 2; i++) {
+    PetscCall(ProblemFill(x, i));
+    PetscCall(MatMult(A, x, y));
+    PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
+    Expect(error <= 4e-15, "product %d after %s is off by %g", i, change, error);
+    PetscCall(MatMXPGetInfo(A, &info[i]));
+  }
+  Expect(info[1].type && info[1].products == info[0].products + 1 && info[1].packs == info[0].packs,
+         "after %s the product is the plugin's, and does not pack again", change);
   PetscCall(VecDestroy(&x));
   PetscCall(VecDestroy(&y));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -214,10 +215,10 @@ static PetscErrorCode Changes(void)
 
   PetscFunctionBeginUser;
   for (size_t c = 0; c < PETSC_STATIC_ARRAY_LENGTH(changes); c++) {
-    /* The second time, stock's own copy on a GPU exists too. */
-    for (int stockCopy = 0; stockCopy < 2; stockCopy++) {
-      PetscCall(TestProblem("plane5", 5e-4, &reference, &A));
-      if (stockCopy) PetscCall(Multiply(A));
+    /* A band, and a matrix in rows. Every second time, stock's own copy on a GPU exists too. */
+    for (int way = 0; way < 4; way++) {
+      PetscCall(TestProblem(way < 2 ? "plane5" : "powerlaw", way < 2 ? 5e-4 : 7e-4, &reference, &A));
+      if (way % 2) PetscCall(Multiply(A));
       PetscCall(Compare(reference, A, "assembly"));
       PetscCall(changes[c].apply(reference));
       PetscCall(changes[c].apply(A));
@@ -229,4 +230,47 @@ static PetscErrorCode Changes(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Changes), {NULL}};
+/* Multiplies so many times, and checks the first and the last. */
+static PetscErrorCode Repeat(Mat reference, Mat A, int products)
+{
+  Vec       x, y;
+  PetscReal error;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatCreateVecs(A, &x, &y));
+  PetscCall(VecMXPSetPrecision(x, MXP_PRECISION_SINGLE));
+  PetscCall(ProblemFill(x, products));
+  for (int i = 0; i < products; i++) {
+    PetscCall(MatMult(A, x, y));
+    if (i && i < products - 1) continue;
+    PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
+    Expect(error <= 4e-15, "product %d of %d is off by %g", i, products, error);
+  }
+  PetscCall(VecDestroy(&x));
+  PetscCall(VecDestroy(&y));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Values that serve only a few exact products are not packed for a device. Those that serve many are. */
+static PetscErrorCode PackingWaits(void)
+{
+  PetscBool  separate = (PetscBool)(strcmp(TestMatType, MATMXPAIJ) != 0);
+  Mat        reference, A;
+  MatMXPInfo info;
+
+  PetscFunctionBeginUser;
+  if (!separate) PetscCall(PetscOptionsGetBool(NULL, NULL, "-mxp_host_separate", &separate, NULL));
+  PetscCall(TestProblem("plane5", 2e-4, &reference, &A));
+  for (int round = 0; round < 4; round++) {
+    PetscCall(Repeat(reference, A, round < 3 ? 3 : 1200));
+    PetscCall(round ? Scale(reference) : Shift(reference));
+    PetscCall(round ? Scale(A) : Shift(A));
+  }
+  PetscCall(MatMXPGetInfo(A, &info));
+  Expect(info.packs == (separate ? 2 : 5), "%d packs", (int)info.packs);
+  PetscCall(MatDestroy(&A));
+  PetscCall(MatDestroy(&reference));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const TestCase TestCases[] = {CASE(Changes), CASE(PackingWaits), {NULL}};

@@ -57,15 +57,29 @@ static PetscErrorCode CheckMatrix(Mat reference, PetscBool fitsSingle, const cha
 {
   Mat        A, transposed;
   MatMXPInfo info;
+  PetscInt   rows, columns;
 
   PetscFunctionBeginUser;
+  PetscCall(MatGetSize(reference, &rows, &columns));
+  /* Transposed products would give stock a copy on a GPU, and it would then be stock that reads the diagonal. */
+  for (int f = 0; f < FORMATS && rows == columns; f++) {
+    PetscCall(TestOurs(reference, &A));
+    PetscCall(MatMXPSetPrecision(A, formats[f].precision));
+    PetscCall(MatMXPGetInfo(A, &info));
+    PetscCall(TestDiagonal(reference, A, name));
+    PetscCall(MatDestroy(&A));
+  }
   PetscCall(TestOurs(reference, &A));
   PetscCall(MatTranspose(reference, MAT_INITIAL_MATRIX, &transposed));
+  /* A device makes these products before it packs the matrix. Asking for information packs it. */
+  PetscCall(CheckProducts(reference, transposed, A, MXP_PRECISION_DOUBLE, MXP_PRECISION_DOUBLE, EXACT, name));
+  PetscCall(CheckProducts(reference, transposed, A, MXP_PRECISION_SINGLE, MXP_PRECISION_DOUBLE, EXACT, name));
   for (int f = 0; f < FORMATS; f++) {
     const PetscReal rounded = 3 * formats[f].roundoff + EXACT;
 
     PetscCall(MatMXPSetPrecision(A, formats[f].precision));
     PetscCall(MatMXPSetExact(A, PETSC_TRUE));
+    PetscCall(MatMXPGetInfo(A, &info));
     PetscCall(CheckProducts(reference, transposed, A, MXP_PRECISION_DOUBLE, MXP_PRECISION_DOUBLE, EXACT, name));
     PetscCall(CheckProducts(reference, transposed, A, MXP_PRECISION_SINGLE, MXP_PRECISION_DOUBLE, EXACT, name));
     if (fitsSingle) PetscCall(CheckProducts(reference, transposed, A, MXP_PRECISION_SINGLE, MXP_PRECISION_SINGLE, rounded + 0x1p-24, name));
@@ -84,8 +98,8 @@ static const struct {
   const char *name;
   PetscReal   scale;
 } problems[] = {
-    {"diffusion7", 3e-4}, {"diffusion27", 6e-4}, {"elasticity", 1e-3}, {"cloud", 7e-4},    {"convection7", 3e-4},
-    {"plane5", 1e-3},     {"shuffled7", 3e-4},   {"powerlaw", 1e-3},   {"coupled4", 1e-3},
+    {"diffusion7", 3e-4}, {"diffusion27", 6e-4}, {"elasticity", 1e-3}, {"cloud", 7e-4},     {"convection7", 3e-4}, {"plane5", 1e-3},
+    {"shuffled7", 3e-4},  {"powerlaw", 1e-3},    {"coupled4", 1e-3},   {"quadratic", 5e-4}, {"triangles2", 5e-4},  {"rmat", 1e-3},
 };
 
 static PetscErrorCode Problems(void)
@@ -214,6 +228,30 @@ static PetscErrorCode NearlyBand(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* A constraint on every unknown gives a mesh one row that is cut into segments. */
+static PetscErrorCode DenseRow(void)
+{
+  Mat          reference;
+  PetscInt     n, *columns;
+  PetscScalar *values;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestProblem("plane5", 2.5e-3 * TestRanks, &reference, NULL));
+  PetscCall(MatSetOption(reference, MAT_NEW_NONZERO_LOCATION_ERR, PETSC_FALSE));
+  PetscCall(MatSetOption(reference, MAT_NEW_NONZERO_ALLOCATION_ERR, PETSC_FALSE));
+  PetscCall(MatGetSize(reference, &n, NULL));
+  PetscCall(PetscMalloc2(n, &columns, n, &values));
+  for (PetscInt k = 0; k < n; k++) {
+    columns[k] = k;
+    values[k]  = ProblemNoise((uint64_t)k) - 0.5;
+  }
+  if (TestRank == TestRanks - 1) PetscCall(MatSetValues(reference, 1, (PetscInt[]){n - 70}, n, columns, values, ADD_VALUES));
+  PetscCall(TestAssemble(reference));
+  PetscCall(PetscFree2(columns, values));
+  PetscCall(CheckMatrix(reference, PETSC_TRUE, "a mesh with a dense row"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Padding must not spread an infinity to rows that do not touch it. */
 static PetscErrorCode Infinities(void)
 {
@@ -252,7 +290,9 @@ static PetscErrorCode Rounding(void)
   PetscScalar dots[2];
 
   PetscFunctionBeginUser;
-  for (int p = 0; p <= 3; p += 3) {
+  for (int i = 0; i < 3; i++) {
+    const int p = (const int[]){0, 3, 7}[i]; /* a band, slices and rows */
+
     PetscCall(TestProblem(problems[p].name, problems[p].scale, &reference, &A));
     PetscCall(MatMXPSetExact(A, PETSC_FALSE));
     PetscCall(MatCreateVecs(A, &x, &y));
@@ -354,7 +394,7 @@ static PetscErrorCode Forms(void)
       {"elasticity", "mirrored diagonals", 2e-2, 3.2},
       {"coupled4", "one index for each block", 2e-2, 5.6},
       {"cloud", "sorted rows with 16-bit index", 3e-2, 7.4},
-      {"powerlaw", "segments for long rows", 4e-2, 10.8},
+      {"powerlaw", "rows without padding", 4e-2, 8.6},
   };
   Mat        A;
   MatMXPInfo info;
@@ -392,5 +432,5 @@ static PetscErrorCode NarrowerForFree(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Problems), CASE(ManyRows),     CASE(Shapes),      CASE(Surprises), CASE(NearlyBand),      CASE(Infinities),
+const TestCase TestCases[] = {CASE(Problems), CASE(ManyRows),     CASE(Shapes),      CASE(Surprises), CASE(NearlyBand),      CASE(DenseRow), CASE(Infinities),
                               CASE(Rounding), CASE(NarrowResult), CASE(DenseBlocks), CASE(Forms),     CASE(NarrowerForFree), {NULL}};

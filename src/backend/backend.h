@@ -7,12 +7,14 @@
 #include "kernels/bcgs.h"
 #include "kernels/cg.h"
 #include "kernels/indices.h"
+#include "kernels/rows.h"
 #include "kernels/slices.h"
 #include "kernels/values.h"
 #include "kernels/vector.h"
 
 /* Kernels that call MxpNameItem() once for each of count items */
-#define MXP_ITEM_KERNELS(X) X(FindDiagonals) X(Arrange) X(FindRuns) X(PackIndices) X(PackValues) X(Gather)
+#define MXP_ITEM_KERNELS(X) \
+  X(FindDiagonals) X(Arrange) X(FindRuns) X(PackIndices) X(PackHeads) X(PackUsualBand) X(PackUsual) X(PackValues) X(GetDiagonal) X(Gather)
 
 /* Kernels that stream through vectors: name, number of sums, whether a maximum follows them, and whether its precision can have 16 bits */
 #define MXP_STREAM_KERNELS(X) \

@@ -4,6 +4,9 @@
   A matrix whose entries fill a few diagonals is a band. Each diagonal is stored whole, with zeros where it has no entry,
   and needs no index. If the matrix is symmetric, the lower diagonals read the heads of the upper ones.
 
+  A matrix whose rows differ too much in length stays in rows: its values keep the order, and use the pattern, of CSR. With
+  PETSc's own values as its tails, this is also how a matrix is multiplied before it is packed.
+
   Any other matrix is cut into slices of one warp's rows. Entry k of every row of a slice is stored together, so a slice is
   as wide as its longest row and shorter rows are padded with zeros. A row's place in this order is its slot. Each slice
   keeps its columns in the smallest form that fits it. A very long row is left empty in its slice and cut into segments:
@@ -20,11 +23,14 @@
 #define MXP_MAX_BLOCK     8
 #define MXP_WINDOWS       4
 #define MXP_WINDOW_BITS   14
+#define MXP_BUNDLE        2048 /* entries, a multiple of MXP_TILE */
+#define MXP_BUNDLE_LINE   32   /* entries in a cache line of a GPU; a bundle is read from the start of one */
 
 typedef enum {
   MXP_FORM_DIAGONALS, /* no index per entry: all rows have the same offsets from row to column */
   MXP_FORM_WINDOWS,   /* 16 bits per run of columns: a window of the slice, and a place in it */
-  MXP_FORM_COLUMNS    /* 32 bits per run of columns */
+  MXP_FORM_COLUMNS,   /* 32 bits per run of columns */
+  MXP_FORM_ROWS       /* not a slice: the matrix is in rows */
 } MxpForm;
 
 enum {
@@ -58,6 +64,18 @@ typedef struct {
   int64_t head[MXP_MAX_DIAGONALS];   /* where the head of row 0 would be */
 } MxpBand;
 
+/* Compressed sparse rows as the caller holds them, with indices of 4 or 8 bytes */
+typedef struct {
+  const void *start, *column;
+  int         indexBytes;
+} MxpPattern;
+
+/* Where a block of threads starts on a matrix in rows. It takes at most MXP_TILE rows whose entries end within MXP_BUNDLE, or one longer row. */
+typedef struct __attribute__((aligned(16))) {
+  int64_t entry;
+  int32_t row;
+} MxpBundle;
+
 typedef enum {
   MXP_TAIL_NONE,
   MXP_TAIL_REMAINDER, /* 32 bits to add to the bit pattern of the head as a double */
@@ -66,11 +84,15 @@ typedef enum {
 
 typedef struct {
   int32_t  rows, columns, height;
-  int32_t  slices;   /* regular ones; a band counts them too */
+  int32_t  slices;   /* regular ones; the other layouts count them too */
   int32_t  segments; /* those that follow them */
   int32_t  block;    /* unknowns per node, or 1 */
   int32_t  length;   /* of a row, on average */
   int32_t *target;   /* by row: its place in the result; NULL if that is the row itself, as it always is in a band */
+
+  int32_t    bundles; /* 0 unless the matrix is in rows */
+  MxpBundle *bundle;  /* and one more */
+  MxpPattern csr;
 
   MxpSlice   *slice;
   int32_t    *offsets;
@@ -101,9 +123,9 @@ MXP_INLINE MXPPrecision MxpCorrectionPrecision(MXPPrecision head)
 /* To the kernels that pack it, a band is slices of diagonals. */
 MXP_INLINE MxpSlice MxpSliceOf(const MxpPacked *m, int32_t slice)
 {
-  const MxpSlice band = {0, 0, (uint16_t)m->band.width, 1, MXP_FORM_DIAGONALS, 0};
+  const MxpSlice whole = {0, 0, (uint16_t)m->band.width, 1, (uint16_t)(m->bundles ? MXP_FORM_ROWS : MXP_FORM_DIAGONALS), 0};
 
-  return m->band.width ? band : m->slice[slice];
+  return m->band.width || m->bundles ? whole : m->slice[slice];
 }
 
 MXP_INLINE int32_t MxpOffsetOf(const MxpPacked *m, MxpSlice s, int k)
@@ -159,15 +181,15 @@ MXP_INLINE MxpIntegers MxpRunColumns(const uint16_t *indices, MxpForm form, cons
   return columns;
 }
 
-/* Compressed sparse rows as the caller holds them, with indices of 4 or 8 bytes */
-typedef struct {
-  const void *start, *column;
-  int         indexBytes;
-} MxpPattern;
-
 MXP_INLINE int64_t MxpIndex(const MxpPattern *p, const void *indices, int64_t i)
 {
   return p->indexBytes == 4 ? ((const int32_t *)indices)[i] : ((const int64_t *)indices)[i];
+}
+
+/* Columns are below 2^31, so a GPU needs no branch to read their low words. */
+MXP_INLINE int32_t MxpColumnOf(const MxpPattern *p, int64_t entry)
+{
+  return MXP_GPU ? MXP_READ_ONCE((const int32_t *)p->column + entry * (p->indexBytes / 4)) : (int32_t)MxpIndex(p, p->column, entry);
 }
 
 MXP_INLINE int64_t MxpPatternLength(const MxpPattern *p, int32_t row)

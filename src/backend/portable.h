@@ -15,12 +15,14 @@
   #define MXP_UNROLL    _Pragma("unroll")
   #define MXP_HEIGHT(m) MXP_WARP
   #define MXP_READ(p)   __ldg(p)
+  #define MXP_SHARED    __shared__
 #else
   #define MXP_GPU       0
   #define MXP_INLINE    static inline __attribute__((always_inline, unused))
   #define MXP_UNROLL    _Pragma("GCC unroll 8")
   #define MXP_HEIGHT(m) ((m)->height)
   #define MXP_READ(p)   (*(p))
+  #define MXP_SHARED
 #endif
 
 /* For data that should not push others out of the cache */

@@ -7,7 +7,8 @@
 typedef struct {
   PetscInt           rows, columns;
   const PetscInt    *start, *column;
-  const PetscInt    *deviceColumn; /* if not NULL, the values are on the device too */
+  const PetscInt    *deviceStart;  /* it may leave out empty rows */
+  const PetscInt    *deviceColumn; /* if not NULL, the starts and the values are on the device too */
   const PetscScalar *values;
   const int32_t     *target; /* optional, by row: its place in the result */
   PetscBool          square; /* column i and row i are the same unknown */
@@ -25,16 +26,17 @@ enum {
   MXP_SEGMENT_SUM,
   MXP_SEGMENT,
   MXP_PRESENT,
-  MXP_START,
+  MXP_BUNDLES,
+  MXP_START, /* these three, only while they are needed */
+  MXP_COLUMN,
+  MXP_VALUES,
   MXP_HEADS,
   MXP_TAILS,
   MXP_CORRECTION,
   MXP_FINDINGS,
   MXP_TEMPORARY, /* from here on, only while packing */
-  MXP_COLUMN = MXP_TEMPORARY,
-  MXP_ROOM,
+  MXP_ROOM = MXP_TEMPORARY,
   MXP_OFFSETS,
-  MXP_VALUES,
   MXP_SEGMENT_ERRORS,
   MXP_BLOCK_BUFFERS
 };
@@ -46,18 +48,22 @@ typedef struct {
   MxpSlice   *slices;
   int32_t    *segments; /* by row: its number of them, and then their running total */
   MxpSegment *segment;
+  MxpBundle  *bundle;
 } MxpLayoutWork;
 
 typedef struct {
   MxpLayoutWork work;
   MxpDevice    *device;
   MxpPacked     packed;
+  MxpPacked     direct; /* the matrix as PETSc holds it, for exact products until packing pays */
+  PetscBool     staged; /* the buffer MXP_VALUES holds all its values */
   MxpBuffer     buffer[MXP_BLOCK_BUFFERS];
   int32_t      *firstSegment; /* on the host, by tile and one more */
   int64_t       entries, filledRows, headCount, tailCount;
-  MXPPrecision  needed;    /* the precision that was asked for, or a wider one that the range of the values needs */
-  PetscBool     rounded;   /* some head differs from its value */
-  double        magnitude; /* about that of the largest value */
+  int64_t       longest, longEntries; /* the length of the longest row, and the entries in rows too long for slices */
+  MXPPrecision  needed;               /* the precision that was asked for, or a wider one that the range of the values needs */
+  PetscBool     rounded;              /* some head differs from its value */
+  double        magnitude;            /* about that of the largest value */
 } MxpBlock;
 
 /* How to store the values */
@@ -67,13 +73,23 @@ typedef struct {
   int          bits;      /* if not 0, heads in single keep only so many bits of their fraction */
 } MxpStorage;
 
-PETSC_INTERN PetscErrorCode MxpBlockLayOut(MxpBlock *, MxpDevice *, const MxpCSR *);
+/* Values on the host pass through a GPU's memory in pieces of at most so many. */
+#define MXP_STAGED_ENTRIES (1 << 22)
+
+PETSC_INTERN PetscErrorCode MxpBlockBegin(MxpBlock *, MxpDevice *, const MxpCSR *);
+PETSC_INTERN PetscErrorCode MxpBlockLayOut(MxpBlock *, const MxpCSR *);
 PETSC_INTERN PetscErrorCode MxpBlockSetValues(MxpBlock *, const MxpCSR *, MxpStorage, double *);
 PETSC_INTERN PetscErrorCode MxpBlockRelease(MxpBlock *, int);
 PETSC_INTERN PetscErrorCode MxpBlockDestroy(MxpBlock *);
 PETSC_INTERN MxpSource      MxpBlockSource(const MxpBlock *, PetscBool);
 PETSC_INTERN size_t         MxpBlockBytesRead(const MxpBlock *, PetscBool);
 
+PETSC_INTERN PetscBool      MxpBlockCanBeDirect(const MxpBlock *, const MxpCSR *);
+PETSC_INTERN PetscErrorCode MxpBlockSetDirect(MxpBlock *, const MxpCSR *);
+
+PETSC_INTERN PetscErrorCode MxpSharePattern(MxpBlock *, const MxpCSR *, PetscBool, MxpPattern *);
+PETSC_INTERN PetscBool      MxpPrefersRows(const MxpBlock *);
+PETSC_INTERN PetscErrorCode MxpLayOutRows(MxpBlock *, const MxpCSR *, MxpPacked *);
 PETSC_INTERN PetscErrorCode MxpLayOutSlices(MxpBlock *, const MxpCSR *, MxpPattern);
 PETSC_INTERN void           MxpBlockSetMirrored(MxpBlock *, PetscBool);
 

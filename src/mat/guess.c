@@ -72,7 +72,7 @@ PetscErrorCode MxpGuessSymmetric(MxpDevice *device, const MxpCSR *csr, PetscBool
 {
   PetscFunctionBegin;
   *symmetric = csr->square;
-  for (int i = 0; i < SAMPLES && *symmetric && csr->rows; i++) {
+  for (int i = 0; i < (csr->deviceColumn ? SAMPLES / 4 : SAMPLES) && *symmetric && csr->rows; i++) {
     const PetscInt row = (PetscInt)Sample(i, csr->rows), length = MxpRowLength(csr, row);
     PetscInt       at;
     double         value, mirror = 0;

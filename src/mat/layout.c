@@ -1,4 +1,4 @@
-/* Lays out a block from its pattern: as a band if it is one, and otherwise in slices. */
+/* Lays out a block from its pattern: as a band if it is one, and otherwise in slices or rows. */
 #include "block.h"
 
 PetscErrorCode MxpBlockRelease(MxpBlock *block, int first)
@@ -10,6 +10,7 @@ PetscErrorCode MxpBlockRelease(MxpBlock *block, int first)
   PetscCall(PetscFree(block->work.slices));
   PetscCall(PetscFree(block->work.segments));
   PetscCall(PetscFree(block->work.segment));
+  PetscCall(PetscFree(block->work.bundle));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -22,15 +23,38 @@ PetscErrorCode MxpBlockDestroy(MxpBlock *block)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* PETSc's copy on the device if there is one, and otherwise one that lasts until its buffer is released */
+static PetscErrorCode ShareIndices(MxpBlock *block, const PetscInt *host, const PetscInt *onDevice, int64_t count, MxpBuffer *buffer, const void **shared)
+{
+  PetscFunctionBegin;
+  *shared = onDevice ? onDevice : buffer->data;
+  if (onDevice) PetscCall(MxpRelease(buffer));
+  if (!*shared) PetscCall(MxpShare(block->device, host, (size_t)count * sizeof(PetscInt), buffer, shared));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Lets kernels read the starts of the rows, and perhaps the columns. */
+PetscErrorCode MxpSharePattern(MxpBlock *block, const MxpCSR *csr, PetscBool columns, MxpPattern *pattern)
+{
+  const PetscBool sameRows = (PetscBool)(!csr->target && block->filledRows == csr->rows);
+
+  PetscFunctionBegin;
+  *pattern = (MxpPattern){.indexBytes = sizeof(PetscInt)};
+  PetscCall(ShareIndices(block, csr->start, sameRows ? csr->deviceStart : NULL, (int64_t)csr->rows + 1, &block->buffer[MXP_START], &pattern->start));
+  if (columns) PetscCall(ShareIndices(block, csr->column, csr->deviceColumn, block->entries, &block->buffer[MXP_COLUMN], &pattern->column));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Only a band can have something to find. */
 static PetscErrorCode PackIndices(MxpBlock *block, MxpPattern pattern, MxpFindings *findings)
 {
   const MxpPacked *m      = &block->packed;
   MxpBuffer       *buffer = &block->buffer[MXP_FINDINGS];
 
   PetscFunctionBegin;
-  PetscCall(MxpZero(buffer));
+  if (findings) PetscCall(MxpZero(buffer));
   MxpLaunch(block->device, PackIndices, &(MxpPackIndicesArgs){*m, pattern, buffer->data}, ((int64_t)m->slices + m->segments) * m->height);
-  PetscCall(MxpDownload(block->device, findings, buffer->data, sizeof(*findings)));
+  if (findings) PetscCall(MxpDownload(block->device, findings, buffer->data, sizeof(*findings)));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -79,13 +103,28 @@ static PetscErrorCode LayOutBand(MxpBlock *block, const MxpCSR *csr, MxpPattern 
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Replaces whatever the block held. */
-PetscErrorCode MxpBlockLayOut(MxpBlock *block, MxpDevice *device, const MxpCSR *csr)
+static void SurveyRows(MxpBlock *block, const MxpCSR *csr)
 {
-  MxpPacked *m       = &block->packed;
-  const int  height  = device->queue.height;
-  MxpPattern pattern = {.column = csr->deviceColumn, .indexBytes = sizeof(PetscInt)};
-  PetscInt   filled  = 0;
+  const PetscInt ordinary = PetscMin(PetscMax(MXP_SHORT_ROW, 3 * block->packed.length), MXP_WIDEST(csr->rows));
+  PetscInt       filled = 0, longest = 0, longEntries = 0;
+
+  for (PetscInt row = 0; row < csr->rows; row++) {
+    const PetscInt length = MxpRowLength(csr, row);
+
+    filled += length > 0;
+    longest = PetscMax(longest, length);
+    longEntries += length > ordinary ? length : 0;
+  }
+  block->filledRows  = filled;
+  block->longest     = longest;
+  block->longEntries = longEntries;
+}
+
+/* Replaces whatever the block held with a new pattern. */
+PetscErrorCode MxpBlockBegin(MxpBlock *block, MxpDevice *device, const MxpCSR *csr)
+{
+  MxpPacked *m      = &block->packed;
+  const int  height = device->queue.height;
 
   PetscFunctionBegin;
   PetscCheck(PetscMax(csr->rows, csr->columns) <= INT32_MAX - (1 << 24), PETSC_COMM_SELF, PETSC_ERR_SUP,
@@ -97,23 +136,34 @@ PetscErrorCode MxpBlockLayOut(MxpBlock *block, MxpDevice *device, const MxpCSR *
                                .columns = (int32_t)csr->columns,
                                .height  = height,
                                .slices  = (int32_t)MxpDivideUp(csr->rows, height),
-                               .block   = MxpGuessBlockSize(csr),
                                .length  = (int32_t)(block->entries / PetscMax(csr->rows, 1))};
-  for (PetscInt row = 0; row < csr->rows; row++) filled += MxpRowLength(csr, row) > 0;
-  block->filledRows = filled;
+  SurveyRows(block, csr);
   if (csr->target) PetscCall(MxpUploadNew(device, csr->target, (size_t)m->rows * sizeof(int32_t), &block->buffer[MXP_TARGET]));
   m->target = block->buffer[MXP_TARGET].data;
-  PetscCall(PetscCalloc1(MxpDivideUp(m->rows, MXP_TILE) + 1, &block->firstSegment));
-  PetscCall(MxpReserve(device, sizeof(MxpFindings), &block->buffer[MXP_FINDINGS]));
-  PetscCall(MxpShare(device, csr->start, ((size_t)m->rows + 1) * sizeof(PetscInt), &block->buffer[MXP_START], &pattern.start));
-  if (!pattern.column) PetscCall(MxpShare(device, csr->column, (size_t)block->entries * sizeof(PetscInt), &block->buffer[MXP_COLUMN], &pattern.column));
-  PetscCall(LayOutBand(block, csr, pattern));
-  if (!m->band.width) {
-    MxpFindings findings;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
 
+/* Once, after MxpBlockBegin() */
+PetscErrorCode MxpBlockLayOut(MxpBlock *block, const MxpCSR *csr)
+{
+  MxpPacked *m = &block->packed;
+  MxpPattern pattern;
+
+  PetscFunctionBegin;
+  m->block = MxpGuessBlockSize(csr);
+  PetscCall(PetscCalloc1(MxpDivideUp(m->rows, MXP_TILE) + 1, &block->firstSegment));
+  PetscCall(MxpReserve(block->device, sizeof(MxpFindings), &block->buffer[MXP_FINDINGS]));
+  PetscCall(MxpSharePattern(block, csr, PETSC_TRUE, &pattern));
+  PetscCall(LayOutBand(block, csr, pattern));
+  if (!m->band.width && MxpPrefersRows(block)) {
+    PetscCall(MxpRelease(&block->buffer[MXP_PRESENT]));
+    PetscCall(MxpLayOutRows(block, csr, m));
+    block->headCount = block->tailCount = block->entries;
+  } else if (!m->band.width) {
     PetscCall(MxpLayOutSlices(block, csr, pattern));
-    PetscCall(PackIndices(block, pattern, &findings));
+    PetscCall(PackIndices(block, pattern, NULL));
   }
+  if (!m->bundles) PetscCall(MxpRelease(&block->buffer[MXP_COLUMN]));
   PetscCall(MxpBlockRelease(block, MXP_TEMPORARY));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

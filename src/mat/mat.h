@@ -35,5 +35,6 @@ PETSC_INTERN PetscErrorCode MatMXPRefresh(Mat, Mat_MXP *);
 PETSC_INTERN PetscErrorCode MatMXPGetDevice(Mat, const Mat_MXP *, MxpDevice **);
 PETSC_INTERN PetscErrorCode MatMXPHookProducts(Mat, Mat_MXP *);
 PETSC_INTERN PetscErrorCode MatMult_MXP(Mat, Vec, Vec);
+PETSC_INTERN PetscErrorCode MatGetDiagonal_MXP(Mat, Vec);
 PETSC_INTERN PetscErrorCode MatSetFromOptions_MXP(Mat, PetscOptionItems);
 PETSC_INTERN PetscErrorCode MatView_MXP(Mat, PetscViewer);

@@ -18,29 +18,41 @@ PetscErrorCode MatMXPGetDevice(Mat A, const Mat_MXP *mxp, MxpDevice **device)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Update(Mat A, Mat_MXP *mxp, MxpStorage storage)
+/* Auto stands for the matrix's own precision, which may be emulated. */
+static MxpStorage StorageFor(const Mat_MXP *mxp, MXPPrecision precision)
+{
+  const int bits = precision == MXP_PRECISION_AUTO ? (int)mxp->bits : 0;
+
+  if (precision == MXP_PRECISION_AUTO) precision = bits || mxp->precision == MXP_PRECISION_AUTO ? MXP_PRECISION_SINGLE : mxp->precision;
+  return (MxpStorage){precision, mxp->exact, bits};
+}
+
+/* For exact products, whichever precision was packed last will do. */
+static MxpStorage AnyStorage(const Mat_MXP *mxp)
+{
+  return mxp->op.valid && mxp->exact && mxp->op.storage.exact ? mxp->op.storage : StorageFor(mxp, MXP_PRECISION_AUTO);
+}
+
+static PetscErrorCode Update(Mat A, Mat_MXP *mxp, MxpStorage storage, PetscBool lazy)
 {
   MxpDevice *device;
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetDevice(A, mxp, &device));
-  PetscCall(MxpOperatorUpdate(&mxp->op, device, A, storage));
+  PetscCall((lazy ? MxpOperatorUpdateLazily : MxpOperatorUpdate)(&mxp->op, device, A, storage));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Packs the matrix if it has changed, or if another precision is wanted. Auto stands for the matrix's own, which may be emulated. */
+/* Packs the matrix if it has changed, or if another precision is wanted. */
 PetscErrorCode MatMXPUpdate(Mat A, Mat_MXP *mxp, MXPPrecision precision)
 {
-  const int bits = precision == MXP_PRECISION_AUTO ? (int)mxp->bits : 0;
-
-  if (precision == MXP_PRECISION_AUTO) precision = bits || mxp->precision == MXP_PRECISION_AUTO ? MXP_PRECISION_SINGLE : mxp->precision;
-  return Update(A, mxp, (MxpStorage){precision, mxp->exact, bits});
+  return Update(A, mxp, StorageFor(mxp, precision), PETSC_FALSE);
 }
 
-/* The same, in whichever precision was packed last: for exact products, any will do. */
+/* The same, for exact products */
 PetscErrorCode MatMXPRefresh(Mat A, Mat_MXP *mxp)
 {
-  return mxp->op.valid && mxp->exact && mxp->op.storage.exact ? Update(A, mxp, mxp->op.storage) : MatMXPUpdate(A, mxp, MXP_PRECISION_AUTO);
+  return Update(A, mxp, AnyStorage(mxp), PETSC_FALSE);
 }
 
 static PetscBool AllDouble(Vec x, Vec z, Vec y)
@@ -56,7 +68,7 @@ static PetscErrorCode Multiply(Mat A, Mat_MXP *mxp, double factor, Vec x, Vec z,
   MxpOperand      in, add = {0}, out;
 
   PetscFunctionBegin;
-  PetscCall(exact ? MatMXPRefresh(A, mxp) : MatMXPUpdate(A, mxp, MXP_PRECISION_AUTO));
+  PetscCall(Update(A, mxp, exact ? AnyStorage(mxp) : StorageFor(mxp, MXP_PRECISION_AUTO), exact));
   PetscCall(PetscLogEventBegin(MXP_Mult, A, x, y, 0));
   PetscCall(MxpOperandGet(op->device, x, MXP_READS, &in));
   if (z && z != y) PetscCall(MxpOperandGet(op->device, z, MXP_READS, &add));
@@ -200,6 +212,7 @@ PetscErrorCode MatMXPHookProducts(Mat A, Mat_MXP *mxp)
   MxpHook(A->ops, &mxp->stock, multadd, MatMultAdd_MXP);
   MxpHook(A->ops, &mxp->stock, multtranspose, MatMultTranspose_MXP);
   MxpHook(A->ops, &mxp->stock, multtransposeadd, MultiplyTranspose);
+  MxpHook(A->ops, &mxp->stock, getdiagonal, MatGetDiagonal_MXP);
   A->ops->residual                  = MatResidual_MXP;
   A->ops->multhermitiantranspose    = NULL;
   A->ops->multhermitiantransposeadd = NULL;

@@ -38,18 +38,22 @@ static PetscErrorCode GetPattern(Mat block, MxpCSR *csr)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Reads the values on the device if they are there. Asking for them there otherwise would make stock's device copy. */
-static PetscErrorCode GetValues(MxpDevice *device, Mat block, MxpCSR *csr)
+/* Only if the values are there. Asking otherwise would make stock's device copy. */
+static PetscErrorCode GetDeviceArrays(MxpDevice *device, Mat block, MxpCSR *csr)
+{
+  PetscFunctionBegin;
+#if PetscDefined(HAVE_DEVICE)
+  if (device->family->native && !block->boundtocpu && PetscOffloadDevice(block->offloadmask) && csr->start[csr->rows])
+    PetscCall(MatSeqAIJGetCSRAndMemType(block, &csr->deviceStart, &csr->deviceColumn, (PetscScalar **)&csr->values, NULL));
+#endif
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode GetHostValues(Mat block, MxpCSR *csr)
 {
   const PetscScalar *values;
 
   PetscFunctionBegin;
-#if PetscDefined(HAVE_DEVICE)
-  if (device->family->native && !block->boundtocpu && PetscOffloadDevice(block->offloadmask) && csr->start[csr->rows]) {
-    PetscCall(MatSeqAIJGetCSRAndMemType(block, NULL, &csr->deviceColumn, (PetscScalar **)&csr->values, NULL));
-    PetscFunctionReturn(PETSC_SUCCESS);
-  }
-#endif
   PetscCall(MatSeqAIJGetArrayRead(block, &values));
   csr->values = values;
   PetscCall(MatSeqAIJRestoreArrayRead(block, &values));
@@ -144,51 +148,105 @@ static PetscErrorCode FindBorder(MxpOperator *op, const MxpCSR *csr)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Pack(MxpOperator *op, Mat blocks[MXP_BLOCKS], MxpCSR csr[MXP_BLOCKS], PetscBool layOut)
+typedef enum {
+  SAME,
+  NEW_VALUES,
+  NEW_PATTERN
+} Change;
+
+/* Some changes move only the state of an MPI matrix, and others only that of a block, perhaps on one rank. */
+static PetscErrorCode FindChange(const MxpOperator *op, MxpDevice *device, Mat A, Mat blocks[MXP_BLOCKS], MxpCSR csr[MXP_BLOCKS], MxpStamp stamp[MXP_BLOCKS],
+                                 Change *change)
+{
+  PetscBool pattern = (PetscBool)(!op->valid || op->device != device), values = (PetscBool)(op->state != ((PetscObject)A)->state);
+
+  PetscFunctionBegin;
+  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
+    const MxpStamp *old = &op->stamp[b];
+
+    PetscCall(GetPattern(blocks[b], &csr[b]));
+    PetscCall(GetDeviceArrays(device, blocks[b], &csr[b]));
+    stamp[b] = (MxpStamp){((PetscObject)blocks[b])->id,
+                          blocks[b]->nonzerostate,
+                          ((PetscObject)blocks[b])->state,
+                          csr[b].start[csr[b].rows],
+                          csr[b].columns,
+                          csr[b].deviceColumn,
+                          csr[b].values};
+    if (stamp[b].id != old->id || stamp[b].pattern != old->pattern || stamp[b].entries != old->entries || stamp[b].columns != old->columns)
+      pattern = PETSC_TRUE;
+    if (stamp[b].values != old->values) values = PETSC_TRUE;
+    if (old->deviceColumn && (stamp[b].deviceColumn != old->deviceColumn || stamp[b].deviceValues != old->deviceValues)) values = PETSC_TRUE;
+  }
+  *change = pattern ? NEW_PATTERN : values ? NEW_VALUES : SAME;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Completes the descriptions of the blocks, and forgets what the change has made stale. */
+static PetscErrorCode Describe(MxpOperator *op, Mat blocks[MXP_BLOCKS], MxpCSR csr[MXP_BLOCKS], Change change)
 {
   PetscFunctionBegin;
+  if (change == NEW_PATTERN) op->laidOut = PETSC_FALSE;
   if (op->parallel) {
-    if (layOut) PetscCall(FindBorder(op, &csr[MXP_GHOST]));
+    if (change == NEW_PATTERN) PetscCall(FindBorder(op, &csr[MXP_GHOST]));
     csr[MXP_GHOST].rows   = op->ghostRows;
     csr[MXP_GHOST].start  = op->ghostStart;
     csr[MXP_GHOST].target = op->ghostTarget;
   }
   for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
-    PetscCall(GetValues(op->device, blocks[b], &csr[b]));
-    if (layOut) PetscCall(MxpBlockLayOut(&op->block[b], op->device, &csr[b]));
-    /* The ghost block learns the diagonal through wide, to put its own rounding errors there. It cannot tell components apart. */
-    const PetscBool shareDiagonal = (PetscBool)(csr[MXP_LOCAL].square && op->block[MXP_LOCAL].packed.block == 1);
-    PetscCall(MxpBlockSetValues(&op->block[b], &csr[b], op->storage, shareDiagonal ? op->wide.data : NULL));
+    if (!csr[b].deviceColumn) PetscCall(GetHostValues(blocks[b], &csr[b]));
+    if (change == NEW_PATTERN) PetscCall(MxpBlockBegin(&op->block[b], op->device, &csr[b]));
+    if (change != SAME) op->block[b].staged = PETSC_FALSE;
   }
-  PetscCall(Checksum(blocks, &op->checksum));
-  op->packs++;
+  if (change != SAME || !op->direct) PetscCall(Checksum(blocks, &op->checksum));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 /*
-  Collective. Some changes move only the state of an MPI matrix, and others only that of a block, perhaps on one rank.
+  How many exact products to make from the values as they are: as many as take several times as long as packing, which has
+  a part that grows with the entries, and waits that do not. Beside copying new values from the host, packing costs little.
 */
-PetscErrorCode MxpOperatorUpdate(MxpOperator *op, MxpDevice *device, Mat A, MxpStorage storage)
+static int64_t DirectProducts(const MxpOperator *op, const MxpCSR csr[MXP_BLOCKS])
 {
-  Mat       blocks[MXP_BLOCKS];
-  MxpCSR    csr[MXP_BLOCKS]   = {0};
-  MxpStamp  stamp[MXP_BLOCKS] = {0};
-  PetscBool layOut            = (PetscBool)(!op->valid || op->device != device);
-  PetscBool repack            = (PetscBool)(op->state != ((PetscObject)A)->state);
+  for (int b = 0; b < (op->parallel ? MXP_BLOCKS : 1); b++) {
+    if (!MxpBlockCanBeDirect(&op->block[b], &csr[b])) return 0;
+  }
+  if (op->laidOut && !csr[MXP_LOCAL].deviceColumn) return 0;
+  return (op->laidOut ? 1 : 8) * (8 + (1 << 24) / (op->block[MXP_LOCAL].entries + (1 << 17)));
+}
+
+static PetscErrorCode Pack(MxpOperator *op, MxpCSR csr[MXP_BLOCKS])
+{
+  PetscFunctionBegin;
+  for (int b = 0; b < (op->parallel ? MXP_BLOCKS : 1); b++) {
+    if (!op->laidOut) PetscCall(MxpBlockLayOut(&op->block[b], &csr[b]));
+    /* The ghost block learns the diagonal through wide, to put its own rounding errors there. It cannot tell components apart. */
+    const PetscBool shareDiagonal = (PetscBool)(csr[MXP_LOCAL].square && op->block[MXP_LOCAL].packed.block == 1);
+    PetscCall(MxpBlockSetValues(&op->block[b], &csr[b], op->storage, shareDiagonal ? op->wide.data : NULL));
+  }
+  op->laidOut = PETSC_TRUE;
+  op->packs++;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Update(MxpOperator *op, MxpDevice *device, Mat A, MxpStorage storage, PetscBool lazy)
+{
+  const PetscBool sameStorage =
+      (PetscBool)(storage.exact == op->storage.exact && storage.precision == op->storage.precision && storage.bits == op->storage.bits);
+  Mat      blocks[MXP_BLOCKS];
+  MxpCSR   csr[MXP_BLOCKS]   = {0};
+  MxpStamp stamp[MXP_BLOCKS] = {0};
+  Change   change            = SAME;
 
   PetscFunctionBegin;
   PetscCall(MxpGetBlocks(A, blocks));
   if (blocks[MXP_GHOST]) PetscCall(MxpHaloUpdate(&op->halo, device, A, blocks[MXP_GHOST]->cmap->n));
-  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
-    const MxpStamp *old = &op->stamp[b];
-
-    PetscCall(GetPattern(blocks[b], &csr[b]));
-    stamp[b] = (MxpStamp){((PetscObject)blocks[b])->id, blocks[b]->nonzerostate, ((PetscObject)blocks[b])->state, csr[b].start[csr[b].rows], csr[b].columns};
-    if (stamp[b].id != old->id || stamp[b].pattern != old->pattern || stamp[b].entries != old->entries || stamp[b].columns != old->columns) layOut = PETSC_TRUE;
-    if (stamp[b].values != old->values) repack = PETSC_TRUE;
-  }
-  if (!layOut && !repack && storage.exact == op->storage.exact && storage.precision == op->storage.precision && storage.bits == op->storage.bits)
+  PetscCall(FindChange(op, device, A, blocks, csr, stamp, &change));
+  if (change == SAME && !op->direct && sameStorage) PetscFunctionReturn(PETSC_SUCCESS);
+  if (change == SAME && lazy && op->direct > 1) {
+    op->direct--;
     PetscFunctionReturn(PETSC_SUCCESS);
+  }
 
   PetscCall(PetscLogEventBegin(MXP_Pack, A, 0, 0, 0));
   op->valid             = PETSC_FALSE;
@@ -196,12 +254,27 @@ PetscErrorCode MxpOperatorUpdate(MxpOperator *op, MxpDevice *device, Mat A, MxpS
   op->parallel          = (PetscBool)(blocks[MXP_GHOST] != NULL);
   op->storage           = storage;
   csr[MXP_LOCAL].square = (PetscBool)(A->rmap->rstart == A->cmap->rstart && A->rmap->n == A->cmap->n);
-  PetscCall(Pack(op, blocks, csr, layOut));
+  PetscCall(Describe(op, blocks, csr, change));
+  op->direct = lazy && change != SAME ? DirectProducts(op, csr) : 0;
+  for (int b = 0; b < MXP_BLOCKS && blocks[b] && op->direct; b++) PetscCall(MxpBlockSetDirect(&op->block[b], &csr[b]));
+  if (!op->direct) PetscCall(Pack(op, csr));
   PetscCall(PetscArraycpy(op->stamp, stamp, MXP_BLOCKS));
   op->state = ((PetscObject)A)->state;
   op->valid = PETSC_TRUE;
   PetscCall(PetscLogEventEnd(MXP_Pack, A, 0, 0, 0));
   PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Collective. Packs the matrix if it has changed, or if another storage is wanted. */
+PetscErrorCode MxpOperatorUpdate(MxpOperator *op, MxpDevice *device, Mat A, MxpStorage storage)
+{
+  return Update(op, device, A, storage, PETSC_FALSE);
+}
+
+/* Collective. Prepares for one exact product, and packs only once enough of those have read the same values. */
+PetscErrorCode MxpOperatorUpdateLazily(MxpOperator *op, MxpDevice *device, Mat A, MxpStorage storage)
+{
+  return Update(op, device, A, storage, PETSC_TRUE);
 }
 
 /* The narrowest precision to which this rank's values are rounded, and the widest that one of its blocks needed */
@@ -222,15 +295,15 @@ PetscErrorCode MxpOperatorApply(MxpOperator *op, const MxpProduct *product)
 {
   const MxpBlock *local = &op->block[MXP_LOCAL], *ghost = &op->block[MXP_GHOST];
   const PetscBool border = (PetscBool)(op->parallel && op->ghostRows), narrow = (PetscBool)(product->y.precision != MXP_PRECISION_DOUBLE);
-  MxpProductArgs  args = {MxpBlockSource(local, product->exact),
-                          product->x,
-                          product->y,
-                          product->z,
-                          product->x.data,
-                          product->factor,
-                          product->dot,
-                          .gate   = product->gate,
-                          .matrix = local->packed};
+  MxpProductArgs  args = {op->direct ? MXP_SOURCE_DOUBLE : MxpBlockSource(local, product->exact),
+                         product->x,
+                         product->y,
+                         product->z,
+                         product->x.data,
+                         product->factor,
+                         product->dot,
+                         .gate= product->gate,
+                         .matrix= op->direct ? local->direct : local->packed};
 
   PetscFunctionBegin;
   if (op->parallel) PetscCall(MxpHaloBegin(&op->halo, product->x));
@@ -241,8 +314,8 @@ PetscErrorCode MxpOperatorApply(MxpOperator *op, const MxpProduct *product)
   MxpLaunch(op->device, Product, &args);
   if (op->parallel) PetscCall(MxpHaloEnd(&op->halo, product->x.precision, &args.x));
   if (!border) PetscFunctionReturn(PETSC_SUCCESS);
-  args.matrix   = ghost->packed;
-  args.source   = MxpBlockSource(ghost, product->exact);
+  args.matrix   = op->direct ? ghost->direct : ghost->packed;
+  args.source   = op->direct ? MXP_SOURCE_DOUBLE : MxpBlockSource(ghost, product->exact);
   args.z        = narrow ? MxpDoubles(op->wide.data) : product->y;
   args.addToDot = true;
   args.border   = NULL;

@@ -25,6 +25,7 @@ typedef struct {
   PetscObjectId    id;
   PetscObjectState pattern, values;
   PetscInt         entries, columns;
+  const void      *deviceColumn, *deviceValues; /* PETSc's arrays, if kernels were given them */
 } MxpStamp;
 
 enum {
@@ -37,6 +38,8 @@ typedef struct {
   MxpDevice       *device;
   PetscBool        parallel;
   PetscBool        valid; /* the last update ran to its end */
+  PetscBool        laidOut;
+  int64_t          direct; /* if not 0, the values are not packed, and so many exact products may still read them as they are */
   MxpStorage       storage;
   PetscObjectState state;
   uint64_t         checksum; /* of the values, if they are in arrays of the user */
@@ -60,6 +63,7 @@ typedef struct {
 } MxpProduct;
 
 PETSC_INTERN PetscErrorCode MxpOperatorUpdate(MxpOperator *, MxpDevice *, Mat, MxpStorage);
+PETSC_INTERN PetscErrorCode MxpOperatorUpdateLazily(MxpOperator *, MxpDevice *, Mat, MxpStorage);
 PETSC_INTERN PetscErrorCode MxpOperatorCheckUserArrays(MxpOperator *, Mat);
 PETSC_INTERN PetscErrorCode MxpOperatorApply(MxpOperator *, const MxpProduct *);
 PETSC_INTERN PetscErrorCode MxpOperatorLog(MxpOperator *, PetscInt, PetscBool);

@@ -39,7 +39,7 @@ static PetscErrorCode ShapeSlices(MxpBlock *block, MxpPattern pattern, int *flag
   args.matrix     = *m;
   args.offsets    = buffer[MXP_OFFSETS].data;
   MxpLaunch(device, FindDiagonals, &args, m->slices);
-  MxpLaunch(device, Arrange, &(MxpArrangeArgs){*m, pattern, NULL}, MxpDivideUp(m->rows, MXP_TILE));
+  MxpLaunch(device, Arrange, &(MxpArrangeArgs){*m, pattern}, MxpDivideUp(m->rows, MXP_TILE));
   PetscCall(PetscMalloc1(m->slices, &work->slices));
   PetscCall(MxpDownload(device, work->slices, m->slice, buffer[MXP_SLICE].bytes));
   *flags = 0;
@@ -93,13 +93,14 @@ static PetscErrorCode FindRuns(MxpBlock *block, MxpPattern pattern, MxpSlice *sl
   MxpDevice   *device = block->device;
   MxpPacked   *m      = &block->packed;
   const size_t count  = (size_t)m->slices + m->segments;
+  const int    team   = device->gpu ? m->height : 1;
 
   PetscFunctionBegin;
   PetscCall(MxpUploadNew(device, slices, count * sizeof(*slices), &block->buffer[MXP_SLICE]));
   PetscCall(MxpReserve(device, count * sizeof(MxpWindows), &block->buffer[MXP_WINDOW_BASES]));
   m->slice   = block->buffer[MXP_SLICE].data;
   m->windows = block->buffer[MXP_WINDOW_BASES].data;
-  MxpLaunch(device, FindRuns, &(MxpFindRunsArgs){*m, pattern, NULL}, (int64_t)count);
+  MxpLaunch(device, FindRuns, &(MxpFindRunsArgs){*m, pattern, team}, (int64_t)count * team);
   PetscCall(MxpDownload(device, slices, m->slice, count * sizeof(*slices)));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

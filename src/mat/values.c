@@ -23,16 +23,18 @@ static int64_t TileStart(const MxpCSR *csr, int64_t tile)
 /* Values on the host pass through a small buffer on a GPU, and through the cache on a CPU. Start from a zeroed chunk. */
 static PetscErrorCode NextChunk(MxpBlock *block, const MxpCSR *csr, Chunk *chunk)
 {
-  const int64_t tiles = MxpDivideUp(csr->rows, MXP_TILE), size = csr->deviceColumn ? INT64_MAX : block->device->gpu ? 1 << 22 : 1 << 15;
+  const int64_t tiles = MxpDivideUp(csr->rows, MXP_TILE), size = block->device->gpu ? MXP_STAGED_ENTRIES : 1 << 15;
 
   PetscFunctionBegin;
   chunk->firstTile  = chunk->endTile++;
   chunk->firstEntry = TileStart(csr, chunk->firstTile);
+  if (csr->deviceColumn || block->staged) chunk->endTile = tiles;
   while (chunk->endTile < tiles && TileStart(csr, chunk->endTile + 1) - chunk->firstEntry <= size) chunk->endTile++;
   chunk->entries = TileStart(csr, chunk->endTile) - chunk->firstEntry;
   chunk->values  = PetscSafePointerPlusOffset(csr->values, chunk->firstEntry);
-  if (!csr->deviceColumn)
-    PetscCall(MxpShare(block->device, chunk->values, (size_t)chunk->entries * sizeof(double), &block->buffer[MXP_VALUES], (const void **)&chunk->values));
+  if (csr->deviceColumn) PetscFunctionReturn(PETSC_SUCCESS);
+  if (block->staged) chunk->values = block->buffer[MXP_VALUES].data;
+  else PetscCall(MxpShare(block->device, chunk->values, (size_t)chunk->entries * sizeof(double), &block->buffer[MXP_VALUES], (const void **)&chunk->values));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -52,18 +54,17 @@ static PetscErrorCode FindLargest(MxpBlock *block, const MxpCSR *csr, double *la
 
 static PetscErrorCode PackSlices(MxpBlock *block, MxpPackValuesArgs args, int64_t first, int64_t end)
 {
-  const int64_t slots = (end - first) * block->packed.height;
+  const MxpPacked *m     = &block->packed;
+  const int64_t    items = (end - first) * m->height * args.team;
+  const PetscBool  usual = (PetscBool)(m->tailKind == MXP_TAIL_REMAINDER && args.roundoff == MxpRoundoff(MXP_PRECISION_SINGLE));
 
   PetscFunctionBegin;
-  if (!slots) PetscFunctionReturn(PETSC_SUCCESS);
-  args.firstSlot = first * block->packed.height;
-  if (args.heads && block->packed.band.mirrored) {
-    args.tails = false;
-    MxpLaunch(block->device, PackValues, &args, slots);
-    args.heads = false;
-  }
-  args.tails = true;
-  MxpLaunch(block->device, PackValues, &args, slots);
+  if (!items) PetscFunctionReturn(PETSC_SUCCESS);
+  args.firstSlot = first * m->height;
+  if (m->heads && m->band.mirrored) MxpLaunch(block->device, PackHeads, &args, items);
+  if (!usual) MxpLaunch(block->device, PackValues, &args, items);
+  else if (m->band.width) MxpLaunch(block->device, PackUsualBand, &args, items);
+  else MxpLaunch(block->device, PackUsual, &args, items);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -90,8 +91,11 @@ static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, int bi
   const PetscBool heads   = (PetscBool)(plan.precision != MXP_PRECISION_DOUBLE);
   const PetscBool correct = (PetscBool)(heads && !plan.lossless && (csr->square || diagonal));
   const int64_t   perTile = MXP_TILE / m->height;
+  MxpPattern      pattern;
 
   PetscFunctionBegin;
+  PetscCall(MxpSharePattern(block, csr, (PetscBool)(m->bundles > 0), &pattern));
+  if (m->bundles) m->csr = pattern;
   PetscCall(Reserve(block, MXP_HEADS, heads ? block->headCount : 0, MxpBytes(plan.precision), &m->heads));
   PetscCall(Reserve(block, MXP_TAILS, plan.tail != MXP_TAIL_NONE ? block->tailCount : 0, plan.tail == MXP_TAIL_DOUBLE ? 8 : 4, &m->tails));
   PetscCall(Reserve(block, MXP_CORRECTION, correct ? MxpDivideUp(m->rows, MXP_TILE) * MXP_TILE : 0, MxpBytes(MxpCorrectionPrecision(plan.precision)),
@@ -103,8 +107,10 @@ static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, int bi
   m->scale     = plan.scale;
 
   MxpPackValuesArgs args = {.matrix        = *m,
-                            .pattern       = {device->separate ? buffer[MXP_START].data : csr->start, NULL, sizeof(PetscInt)},
-                            .heads         = heads,
+                            .pattern       = pattern,
+                            .team          = device->gpu && m->bundles ? MXP_ROW_TEAM : 1,
+                            .inverse       = 1 / plan.scale,
+                            .reciprocal    = UINT32_MAX / (uint32_t)m->block + 1,
                             .square        = csr->square,
                             .diagonal      = diagonal,
                             .segmentErrors = buffer[MXP_SEGMENT_ERRORS].data,
@@ -172,7 +178,12 @@ PetscErrorCode MxpBlockSetValues(MxpBlock *block, const MxpCSR *csr, MxpStorage 
     block->packed.tailKind = MXP_TAIL_NONE;
     block->packed.tails = block->packed.correction = NULL;
   }
+  /* Values from the host take far longer to arrive than the starts of their rows. */
+  if (!block->packed.bundles && !csr->deviceColumn) PetscCall(MxpRelease(&block->buffer[MXP_START]));
+  if (!block->packed.bundles) PetscCall(MxpRelease(&block->buffer[MXP_COLUMN]));
+  PetscCall(MxpRelease(&block->buffer[MXP_VALUES]));
   PetscCall(MxpBlockRelease(block, MXP_TEMPORARY));
+  block->staged = PETSC_FALSE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -192,6 +203,7 @@ size_t MxpBlockBytesRead(const MxpBlock *block, PetscBool exact)
   const MxpBuffer *buffer = block->buffer;
   size_t bytes = buffer[MXP_SLICE].bytes + buffer[MXP_DIAGONAL_OFFSETS].bytes + buffer[MXP_INDICES].bytes + buffer[MXP_ORDER].bytes + buffer[MXP_TARGET].bytes;
 
+  if (block->packed.bundles) bytes += buffer[MXP_BUNDLES].bytes + (size_t)(block->entries + block->packed.rows) * sizeof(PetscInt);
   if (source != MXP_SOURCE_DOUBLE) bytes += buffer[MXP_HEADS].bytes;
   return bytes + buffer[MxpIsRounded(source) ? MXP_CORRECTION : MXP_TAILS].bytes;
 }

@@ -28,13 +28,41 @@ static GPU(Stream_t) StreamOf(const MxpQueue *queue)
 namespace
 {
 
+/* A kernel that is launched early must call this before it touches memory. */
+MXP_INLINE void WaitForEarlierKernels()
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/* Sets the kernel up while the one before it ends, which saves over a microsecond. Only code for Hopper and later can wait for that one. */
+template <auto Kernel, class Args> int LaunchEarly(const MxpQueue *queue, unsigned blocks, const Args *args)
+{
+#if defined(__HIPCC__) || CUDART_VERSION < 12000
+  Kernel<<<blocks, MXP_TILE, 0, StreamOf(queue)>>>(*args, (Scratch *)queue->scratch);
+  return GPU(GetLastError)();
+#else
+  static cudaFuncAttributes compiled;
+  cudaLaunchAttribute       early       = {cudaLaunchAttributeProgrammaticStreamSerialization};
+  void                     *arguments[] = {(void *)args, (void *)&queue->scratch};
+
+  if (!compiled.ptxVersion) GPU_TRY(cudaFuncGetAttributes(&compiled, Kernel));
+  early.val.programmaticStreamSerializationAllowed = 1;
+
+  const cudaLaunchConfig_t config = {blocks, MXP_TILE, 0, StreamOf(queue), &early, compiled.ptxVersion >= 90};
+  return Report(cudaLaunchKernelExC(&config, (const void *)Kernel, arguments));
+#endif
+}
+
 /* Launches so many times the blocks that the device holds at once, or fewer if there is less work. */
-template <auto Kernel, class Args> int LaunchResident(const MxpQueue *queue, int waves, int64_t work, const Args *args)
+template <auto Kernel, bool Early = false, class Args> int LaunchResident(const MxpQueue *queue, int waves, int64_t work, const Args *args)
 {
   static int resident;
 
   if (!resident) GPU_TRY(GPU(OccupancyMaxActiveBlocksPerMultiprocessor)(&resident, Kernel, MXP_TILE, 0));
   const int64_t blocks = std::clamp<int64_t>(work, 1, std::min(waves * resident * queue->processors, MAX_BLOCKS));
+  if constexpr (Early) return LaunchEarly<Kernel>(queue, (unsigned)blocks, args);
   Kernel<<<(unsigned)blocks, MXP_TILE, 0, StreamOf(queue)>>>(*args, (Scratch *)queue->scratch);
   return GPU(GetLastError)();
 }

@@ -13,6 +13,9 @@
   #define GPU_PIN(data, bytes)        hipHostMalloc(data, bytes)
   #define GPU_UNPIN(data)             hipHostFree(data)
   #define GPU_SHUFFLE_DOWN(value, by) __shfl_down(value, by)
+  #define GPU_SHUFFLE_XOR(value, by)  __shfl_xor(value, by)
+  #define GPU_SHUFFLE(value, from)    __shfl(value, from)
+  #define GPU_BALLOT(vote)            __ballot(vote)
   #define MXP_WARP                    __AMDGCN_WAVEFRONT_SIZE
 #else
   #include <cuda_fp16.h>
@@ -26,5 +29,8 @@
   #define GPU_PIN(data, bytes)        cudaMallocHost(data, bytes)
   #define GPU_UNPIN(data)             cudaFreeHost(data)
   #define GPU_SHUFFLE_DOWN(value, by) __shfl_down_sync(0xffffffff, value, by)
+  #define GPU_SHUFFLE_XOR(value, by)  __shfl_xor_sync(0xffffffff, value, by)
+  #define GPU_SHUFFLE(value, from)    __shfl_sync(0xffffffff, value, from)
+  #define GPU_BALLOT(vote)            __ballot_sync(0xffffffff, vote)
   #define MXP_WARP                    32
 #endif

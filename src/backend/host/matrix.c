@@ -10,6 +10,26 @@
   }
 MXP_ITEM_KERNELS(DEFINE_ITEM)
 
+MXP_INLINE double MultiplyRows(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector)
+{
+  const MxpPacked *m   = &a->matrix;
+  MxpPack          dot = {0};
+
+  for (int32_t row = 0; row < m->rows; row += MXP_PACK) {
+    MxpPack sum = {0};
+
+    for (int j = 0; j < MXP_PACK && row + j < m->rows; j++) {
+      const int64_t end   = MxpIndex(&m->csr, m->csr.start, row + j + 1);
+      double        terms = 0;
+
+      for (int64_t e = MxpIndex(&m->csr, m->csr.start, row + j); e < end; e++) terms += MxpRowTerm(a, source, vector, e);
+      sum[j] = terms;
+    }
+    MxpFinishPack(a, source, vector, row, sum, &dot);
+  }
+  return MxpSumPack(dot);
+}
+
 MXP_INLINE double Multiply(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector)
 {
   const MxpPacked *m   = &a->matrix;
@@ -19,6 +39,7 @@ MXP_INLINE double Multiply(const MxpProductArgs *a, const MxpSource source, cons
     FOR_GROUPS(m->rows, MxpMultiplyBand(a, source, vector, MXP_GROUP, g, &dot));
     return MxpSumPack(dot);
   }
+  if (m->bundles) return MultiplyRows(a, source, vector);
   for (int32_t j = 0; j < m->segments; j++) {
     MxpPack sum[MXP_SLICE_PACKS], all = {0};
 
@@ -29,7 +50,13 @@ MXP_INLINE double Multiply(const MxpProductArgs *a, const MxpSource source, cons
     m->segmentSum[j] = MxpSumPack(all);
   }
   for (int32_t slice = 0; slice < m->slices; slice++) {
-    for (int lane = 0; lane < m->height; lane += MXP_SLICE_LANES) MxpMultiplyLanes(a, source, vector, slice, m->slice[slice], lane, &dot);
+    for (int lane = 0; lane < m->height; lane += MXP_SLICE_LANES) {
+      const MxpSlice s = m->slice[slice];
+      MxpPack        sum[MXP_SLICE_PACKS];
+
+      MxpSumLanes(a, source, vector, slice, s, lane, sum);
+      MxpFinishLanes(a, source, vector, s, slice * m->height + lane, sum, &dot);
+    }
   }
   return MxpSumPack(dot);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../packed.h"
+#include "team.h"
 
 typedef struct {
   MxpPacked      matrix;
@@ -47,32 +48,32 @@ MXP_INLINE void MxpFindDiagonalsItem(const MxpFindDiagonalsArgs *a, int64_t slic
 }
 
 typedef struct {
-  MxpPacked    matrix;
-  MxpPattern   pattern;
-  MxpFindings *findings;
-} MxpFindRunsArgs, MxpPackIndicesArgs;
+  MxpPacked  matrix;
+  MxpPattern pattern;
+  int        team; /* items for each slice: 1, or on a GPU its height */
+} MxpFindRunsArgs;
 
-MXP_INLINE bool MxpHasRuns(const MxpFindRunsArgs *a, int32_t slice, int block)
+MXP_INLINE bool MxpHasRuns(const MxpFindRunsArgs *a, int32_t slice, int member, int block)
 {
-  for (int lane = 0; lane < MXP_HEIGHT(&a->matrix); lane++) {
+  bool runs = true;
+
+  for (int lane = member; lane < MXP_HEIGHT(&a->matrix) && runs; lane += a->team) {
     const MxpSpan span = MxpSpanOf(&a->matrix, &a->pattern, slice, lane);
 
-    if (span.count % block) return false;
-    for (int k = 0; k < span.count; k += block) {
-      for (int j = 1; j < block; j++) {
-        if (MxpSpanColumn(&a->pattern, span, k + j) != MxpSpanColumn(&a->pattern, span, k) + j) return false;
-      }
+    runs = span.count % block == 0;
+    for (int k = 0; k < span.count && runs; k += block) {
+      for (int j = 1; j < block; j++) runs &= MxpSpanColumn(&a->pattern, span, k + j) == MxpSpanColumn(&a->pattern, span, k) + j;
     }
   }
-  return true;
+  return MxpTeamMin(runs, a->team);
 }
 
 /* The smallest first column of a run that is at least bound, or INT32_MAX */
-MXP_INLINE int32_t MxpNextColumn(const MxpFindRunsArgs *a, int32_t slice, int block, int64_t bound)
+MXP_INLINE int32_t MxpNextColumn(const MxpFindRunsArgs *a, int32_t slice, int member, int block, int64_t bound)
 {
   int32_t next = INT32_MAX;
 
-  for (int lane = 0; lane < MXP_HEIGHT(&a->matrix); lane++) {
+  for (int lane = member; lane < MXP_HEIGHT(&a->matrix); lane += a->team) {
     const MxpSpan span = MxpSpanOf(&a->matrix, &a->pattern, slice, lane);
 
     for (int k = 0; k < span.count; k += block) {
@@ -81,28 +82,37 @@ MXP_INLINE int32_t MxpNextColumn(const MxpFindRunsArgs *a, int32_t slice, int bl
       if (column >= bound && column < next) next = column;
     }
   }
-  return next;
+  return MxpTeamMin(next, a->team);
 }
 
 /* For each slice that is not diagonals: finds its runs, and windows that cover them if there are any. */
-MXP_INLINE void MxpFindRunsItem(const MxpFindRunsArgs *a, int64_t slice)
+MXP_INLINE void MxpFindRunsItem(const MxpFindRunsArgs *a, int64_t item)
 {
-  MxpSlice *s     = &a->matrix.slice[slice];
-  int64_t   bound = 0;
+  const int32_t slice  = (int32_t)(item / a->team);
+  const int     member = (int)(item % a->team);
+  MxpSlice      s      = a->matrix.slice[slice];
+  MxpWindows    windows;
+  int64_t       bound = 0;
 
-  if (s->form == MXP_FORM_DIAGONALS || !s->width) return;
-  if (a->matrix.block > 1 && MxpHasRuns(a, (int32_t)slice, a->matrix.block)) s->block = (uint16_t)a->matrix.block;
-  for (int w = 0; w < MXP_WINDOWS; w++) a->matrix.windows[slice].base[w] = INT32_MAX - (w << MXP_WINDOW_BITS);
-  for (int w = 0; w <= MXP_WINDOWS; w++) {
-    const int32_t next = MxpNextColumn(a, (int32_t)slice, s->block, bound);
+  if (s.form == MXP_FORM_DIAGONALS || !s.width) return;
+  if (a->matrix.block > 1 && MxpHasRuns(a, slice, member, a->matrix.block)) s.block = (uint16_t)a->matrix.block;
+  MXP_FOR(w, MXP_WINDOWS) {
+    const int32_t next = bound < INT32_MAX ? MxpNextColumn(a, slice, member, s.block, bound) : INT32_MAX;
 
-    if (next == INT32_MAX) break;
-    if (w == MXP_WINDOWS) return;
-    a->matrix.windows[slice].base[w] = next - (w << MXP_WINDOW_BITS);
-    bound                            = (int64_t)next + (1 << MXP_WINDOW_BITS);
+    windows.base[w] = next - (w << MXP_WINDOW_BITS);
+    bound           = (int64_t)next + (1 << MXP_WINDOW_BITS);
   }
-  s->form = MXP_FORM_WINDOWS;
+  if (bound >= INT32_MAX || MxpNextColumn(a, slice, member, s.block, bound) == INT32_MAX) s.form = MXP_FORM_WINDOWS;
+  if (member) return;
+  a->matrix.slice[slice]   = s;
+  a->matrix.windows[slice] = windows;
 }
+
+typedef struct {
+  MxpPacked    matrix;
+  MxpPattern   pattern;
+  MxpFindings *findings;
+} MxpPackIndicesArgs;
 
 /* Records on which diagonals a row has entries, so that new values can be packed without the columns. */
 MXP_INLINE void MxpMarkPresent(const MxpPackIndicesArgs *a, MxpSlice s, MxpSpan span)

@@ -86,6 +86,16 @@ MXP_INLINE MxpPack MxpReadValues(const MxpPacked *m, const MxpSource source, Mxp
   return source == MXP_SOURCE_JOINED ? MxpJoinPack(head, (const int32_t *)values.tails + at) * m->scale : head;
 }
 
+/* One value, which is read once */
+MXP_INLINE double MxpReadValue(const MxpPacked *m, const MxpSource source, int64_t head, int64_t tail)
+{
+  if (source == MXP_SOURCE_DOUBLE) return MXP_READ_ONCE((const double *)m->tails + tail);
+  if (MxpHeadPrecision(source) != MXP_PRECISION_SINGLE) return MxpDecode16(MXP_READ_ONCE((const uint16_t *)m->heads + head), MxpHeadPrecision(source));
+
+  const double value = MXP_READ_ONCE((const float *)m->heads + head);
+  return source == MXP_SOURCE_JOINED ? MxpJoin(value, MXP_READ_ONCE((const int32_t *)m->tails + tail)) * m->scale : value;
+}
+
 /*
   Padding must not bring an infinity or a NaN into a row that does not touch it. Sums are first formed without that care,
   and again with it if one of them is NaN.

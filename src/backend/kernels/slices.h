@@ -41,18 +41,14 @@ MXP_INLINE void MxpReadEntry(const MxpProductArgs *a, const MxpVariant v, const 
   }
 }
 
-/* Adds depth entries from k on. If some may be past the width, those repeat the last load, which keeps the code free of branches. */
-MXP_INLINE void MxpAddEntries(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, const int depth, const bool clip,
-                              MxpPack sum[MXP_SLICE_PACKS])
+/* Adds depth entries from k on. */
+MXP_INLINE void MxpAddEntries(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, const int depth, MxpPack sum[MXP_SLICE_PACKS])
 {
-  const int last = c->slice.width - 1;
-
   MXP_FOR(l, MXP_SLICE_PACKS) {
     MxpPack value[MXP_SLICE_DEPTH], x[MXP_SLICE_DEPTH];
 
-    MXP_FOR(u, depth) MxpReadEntry(a, v, c, clip && u && k + u > last ? last : k + u, l, &value[u], &x[u]);
-    MXP_FOR(u, depth)
-      if (!clip || !u || k + u <= last) sum[l] += MxpTerm(v.careful, value[u], x[u]);
+    MXP_FOR(u, depth) MxpReadEntry(a, v, c, k + u, l, &value[u], &x[u]);
+    MXP_FOR(u, depth) sum[l] += MxpTerm(v.careful, value[u], x[u]);
   }
 }
 
@@ -82,11 +78,11 @@ MXP_INLINE void MxpAddRows(const MxpProductArgs *a, MxpSource source, MXPPrecisi
 
   for (; k + MXP_SLICE_DEPTH <= c->slice.width; k += MXP_SLICE_DEPTH) {
     MxpPrefetchEntries(&a->matrix, v, c, k + MXP_SLICE_DEPTH);
-    MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH, false, sum);
+    MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH, sum);
   }
-  if (MXP_SLICE_DEPTH == 1) return;
-  if (c->slice.width - k > MXP_SLICE_DEPTH / 2) MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH - 1, true, sum);
-  else if (k < c->slice.width) MxpAddEntries(a, v, c, k, MXP_SLICE_DEPTH / 2, true, sum);
+  /* Each length of the rest has its own straight run of code. */
+  MXP_FOR(rest, MXP_SLICE_DEPTH)
+    if (rest && c->slice.width - k == rest) MxpAddEntries(a, v, c, k, rest, sum);
 }
 
 /* The sums of MXP_SLICE_LANES lanes of a slice. They are in units of the heads if the source is rounded. */
@@ -117,7 +113,7 @@ MXP_INLINE void MxpSumLanes(const MxpProductArgs *a, const MxpSource source, con
 
   const MxpVariant any = {source, vector, (MxpForm)s.form, true, true};
   MXP_FOR(l, MXP_SLICE_PACKS) sum[l] = MxpSplat(0);
-  for (int k = 0; k < s.width; k++) MxpAddEntries(a, any, &c, k, 1, false, sum);
+  for (int k = 0; k < s.width; k++) MxpAddEntries(a, any, &c, k, 1, sum);
 }
 
 /* Takes the sums of some lanes of a regular slice to y. The sums of the segments must be in place. */
@@ -146,18 +142,4 @@ MXP_INLINE void MxpFinishLanes(const MxpProductArgs *a, const MxpSource source, 
     }
   }
   MxpFinishRows(a, source, vector, MXP_SLICE_PACKS, slot, MXP_PACK, places, sum, dot);
-}
-
-/* The whole product for MXP_SLICE_LANES lanes of a regular slice */
-MXP_INLINE void MxpMultiplyLanes(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, int32_t slice, MxpSlice s, int lane, MxpPack *dot)
-{
-  const MxpPacked *m    = &a->matrix;
-  const int32_t    slot = slice * MXP_HEIGHT(m) + lane;
-  MxpPack          sum[MXP_SLICE_PACKS];
-
-  if (MXP_GPU && s.flags & MXP_SLICE_SORTED) MxpPrefetch(m->order + slot);
-  if (MXP_GPU && MxpIsRounded(source) && m->correction)
-    MxpPrefetchArray(m->correction, (int)MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(source))), slot, 1);
-  MxpSumLanes(a, source, vector, slice, s, lane, sum);
-  MxpFinishLanes(a, source, vector, s, slot, sum, dot);
 }

@@ -1,7 +1,10 @@
-/* The kernel that rounds CSR values into a packed matrix. */
+/* The kernels that round CSR values into a packed matrix. */
 #pragma once
 
-#include "../packed.h"
+#include "slots.h"
+
+#define MXP_ROW_TEAM   8                 /* threads of a GPU that pack a row of a matrix in rows */
+#define MXP_PACK_DEPTH (MXP_GPU ? 8 : 1) /* entries whose loads are in flight together; it divides the 8 of a byte of present[] */
 
 /* What rounding did to one row, or to one lane of a segment, in units of the heads */
 typedef struct {
@@ -11,30 +14,43 @@ typedef struct {
 
 typedef struct {
   MxpPacked     matrix;
-  MxpPattern    pattern; /* the columns are not read */
+  MxpPattern    pattern; /* only its starts are read */
   const double *values;  /* CSR entry e is values[e - firstEntry] */
   int64_t       firstEntry;
   int64_t       firstSlot;
-  bool          heads, tails;  /* mirrored heads must be written by an earlier launch than the tails that build on them */
+  int           team;          /* items for each slot: 1, or MXP_ROW_TEAM */
   bool          square;        /* column i and row i are the same unknown */
   double       *diagonal;      /* optional, by place in the result: |a_ii|. A square matrix writes it, any other reads it. */
   MxpRowErrors *segmentErrors; /* by slot of a segment: written by an earlier launch than that of its row */
   MxpFindings  *findings;
-  double        roundoff; /* of the heads, or a larger one that they emulate */
-} MxpPackValuesArgs;
+  double        roundoff;   /* of the heads, or a larger one that they emulate */
+  double        inverse;    /* of the scale */
+  uint32_t      reciprocal; /* 2^32 over the block, rounded up, modulo 2^32 */
+} MxpPackValuesArgs, MxpPackHeadsArgs, MxpPackUsualBandArgs, MxpPackUsualArgs;
 
-MXP_INLINE void MxpPackTail(const MxpPackValuesArgs *a, int64_t at, double value, double scaled, double head)
-{
-  const MxpPacked *m = &a->matrix;
+/* The choices that are constant in a fast instance */
+typedef struct {
+  MXPPrecision precision;
+  MxpTail      tail;
+  bool         emulated, band;
+  bool         headsOnly;
+  int          depth;
+} MxpPackVariant;
 
-  if (m->tailKind == MXP_TAIL_DOUBLE) ((double *)m->tails)[at] = value;
-  else if (m->tailKind == MXP_TAIL_REMAINDER) {
-    const int32_t remainder = scaled == head ? 0 : (int32_t)(MxpDoubleBits(scaled) - MxpDoubleBits(head));
+/* What a thread has seen so far */
+typedef struct {
+  MxpRowErrors errors;
+  double       size, loss, mismatch; /* sums of magnitudes: of values, of roundings, and of what mirroring adds to those */
+  bool         rounded, longTail;
+} MxpTally;
 
-    ((int32_t *)m->tails)[at] = remainder;
-    if (MxpJoin(head, remainder) * m->scale != value) a->findings->longTail = 1;
-  }
-}
+/* Some entries of a row, from k on */
+typedef struct {
+  int     k;
+  double  value[MXP_PACK_DEPTH];
+  float   mirror[MXP_PACK_DEPTH]; /* the head that another row has written, for a mirrored diagonal */
+  int32_t offset[MXP_PACK_DEPTH];
+} MxpBatch;
 
 /*
   Keeping the row sum keeps the smooth modes of a diffusion operator, which decide its conditioning. Where that would
@@ -63,72 +79,143 @@ MXP_INLINE void MxpPackCorrection(const MxpPackValuesArgs *a, int64_t slot, int3
   MxpStore(m->correction, MxpCorrectionPrecision(m->precision), slot, benign ? errors.sumError : errors.diagonalError);
 }
 
-/* The precision is that of the heads, and a constant where speed matters most. */
-MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MXPPrecision precision, const bool emulated, int64_t slot)
+MXP_INLINE void MxpReadOffsets(const MxpPacked *m, const MxpPackVariant v, const MxpSlot *at, const MxpForm form, MxpBatch *batch)
 {
-  const MxpPacked *m      = &a->matrix;
-  const int        height = MXP_HEIGHT(m), lane = (int)(slot % height);
-  const int32_t    slice     = (int32_t)(slot / height);
-  const MxpSlice   s         = MxpSliceOf(m, slice);
-  const MxpSpan    span      = MxpSpanOf(m, &a->pattern, slice, lane);
-  const bool       diagonals = s.form == MXP_FORM_DIAGONALS;
-  const double     inverse   = 1 / m->scale;
-  MxpWindows       windows   = {{0, 0, 0, 0}};
-  MxpRowErrors     errors    = {0, 0, 0};
-  double           size = 0, loss = 0, mismatch = 0; /* sums of magnitudes: of values, of roundings, and of what mirroring adds to those */
-  bool             rounded = false;
-
-  for (int e = 0; MXP_GPU && span.stride == 1 && span.count <= 32 && e < span.count; e += 4) MxpPrefetch(a->values + span.start + e - a->firstEntry);
-  if (s.form == MXP_FORM_WINDOWS) windows = m->windows[slice];
-  for (int k = 0, e = 0; k < s.width; k++) {
-    const bool present  = diagonals ? span.count == s.width || (span.count && m->present[(int64_t)(k / 8) * m->rows + span.row] >> k % 8 & 1) : k < span.count;
-    const bool mirrored = k < m->band.mirrored;
-    const int64_t entry = span.start + (int64_t)e * span.stride - a->firstEntry;
-
-    e += present;
-    if (mirrored && !a->tails) continue;
-
-    const double value  = present ? MXP_READ(a->values + entry) : 0;
-    const double scaled = value * inverse, nearest = MxpRound(emulated ? copysign(MxpShorten(fabs(scaled), a->roundoff, 0x1p-126), scaled) : scaled, precision);
-    const int64_t tail = m->band.width ? k * m->band.pitch + slot : ((int64_t)s.start + k) * height + lane;
-    const int64_t at   = m->band.width ? m->band.head[k] + slot : tail;
-
-    if (a->heads && !mirrored) MxpStore(m->heads, precision, at, nearest);
-    if (!a->tails) continue;
-
-    const double head = mirrored && m->heads && span.row + m->band.offset[k] >= 0 ? MxpRead(m->heads, precision, at) : nearest;
-    MxpPackTail(a, tail, value, scaled, head);
-    rounded |= head * m->scale != value;
-    size += fabs(scaled);
-    loss += fabs(scaled - nearest);
-    mismatch += fabs(scaled - head) - fabs(scaled - nearest);
-    if (!a->square) errors.sumError += scaled - head;
-    else if (span.row >= 0 && (present || diagonals)) {
-      const int     run    = s.block == 1 ? k : MxpRunOf(k, s.block);
-      const int32_t column = diagonals
-                                 ? span.row + MxpOffsetOf(m, s, k)
-                                 : MxpRunColumn(m->indices + (int64_t)s.index * height, (MxpForm)s.form, &windows, run * height + lane) + k - run * s.block;
-
-      if (m->block == 1 || (column - span.row) % m->block == 0) errors.sumError += scaled - head;
-      if (column == span.row) {
-        errors.diagonal      = fabs(scaled);
-        errors.diagonalError = scaled - head;
-      }
-    }
-  }
-  if (!a->tails || precision == MXP_PRECISION_DOUBLE) return;
-  if (rounded && !a->findings->rounded) a->findings->rounded = 1;
-  if (!(loss <= 2 * a->roundoff * size)) a->findings->outOfRange = 1;
-  /* Assembly leaves a_ij and a_ji a few units of the last place apart, which may put them on two sides of a tie. */
-  else if (mismatch > 0x1p-40 * size) a->findings->asymmetric = 1;
-  if (slice < m->slices) MxpPackCorrection(a, slot, span.row, errors);
-  else a->segmentErrors[slot - (int64_t)m->slices * height] = errors;
+  MXP_FOR(u, v.depth) batch->offset[u] = MxpSlotOffset(m, at, form, MXP_MIN(batch->k + u, at->width - 1));
 }
 
+/* Reads the offsets and the mirrored heads. Each branch is taken once for the whole batch, so that no load waits for another. */
+MXP_INLINE void MxpReadBatch(const MxpPackValuesArgs *a, const MxpPackVariant v, const MxpSlot *at, MxpBatch *batch)
+{
+  const MxpPacked *m = &a->matrix;
+
+  /* Without a diagonal, every entry counts towards the row's sum. */
+  if (!a->square)
+    MXP_FOR(u, v.depth) batch->offset[u] = m->block;
+  else if (v.band)
+    MXP_FOR(u, v.depth) batch->offset[u] = m->band.offset[MXP_MIN(batch->k + u, at->width - 1)];
+  else if (at->slice.form == MXP_FORM_DIAGONALS) MxpReadOffsets(m, v, at, MXP_FORM_DIAGONALS, batch);
+  else if (at->slice.form == MXP_FORM_WINDOWS) MxpReadOffsets(m, v, at, MXP_FORM_WINDOWS, batch);
+  else if (at->slice.form == MXP_FORM_COLUMNS) MxpReadOffsets(m, v, at, MXP_FORM_COLUMNS, batch);
+  else MxpReadOffsets(m, v, at, MXP_FORM_ROWS, batch);
+  MXP_FOR(u, v.depth) batch->mirror[u] = 0;
+  if (v.band && v.precision != MXP_PRECISION_DOUBLE && batch->k < m->band.mirrored)
+    MXP_FOR(u, v.depth) batch->mirror[u] = (float)MxpRead(m->heads, v.precision, m->band.head[MXP_MIN(batch->k + u, m->band.mirrored)] + at->first);
+}
+
+MXP_INLINE void MxpPackEntry(const MxpPackValuesArgs *a, const MxpPackVariant v, const MxpSlot *at, const MxpBatch *batch, int u, MxpTally *tally)
+{
+  const MxpPacked *m = &a->matrix;
+  const int        k = batch->k + u, mirrored = v.band && v.precision != MXP_PRECISION_DOUBLE ? m->band.mirrored : 0;
+  const int64_t    tail  = at->first + k * at->stride;
+  const double     value = batch->value[u], scaled = value * a->inverse;
+  const double     nearest = MxpRound(v.emulated ? copysign(MxpShorten(fabs(scaled), a->roundoff, 0x1p-126), scaled) : scaled, v.precision);
+
+  if (v.precision != MXP_PRECISION_DOUBLE && (v.headsOnly ? k >= mirrored : !mirrored)) MxpStore(m->heads, v.precision, tail - mirrored * at->stride, nearest);
+  if (v.headsOnly) return;
+
+  const double head = k < mirrored && at->row + batch->offset[u] >= 0 ? batch->mirror[u] : nearest, error = scaled - head;
+  if (v.tail == MXP_TAIL_DOUBLE) ((double *)m->tails)[tail] = value;
+  else if (v.tail == MXP_TAIL_REMAINDER) {
+    const int32_t remainder = scaled == head ? 0 : (int32_t)(MxpDoubleBits(scaled) - MxpDoubleBits(head));
+
+    ((int32_t *)m->tails)[tail] = remainder;
+    tally->longTail |= MxpJoin(head, remainder) * m->scale != value;
+  }
+  tally->rounded |= head * m->scale != value;
+  tally->size += fabs(scaled);
+  tally->loss += fabs(scaled - nearest);
+  if (v.band) tally->mismatch += fabs(error) - fabs(scaled - nearest);
+  /* Whether the block divides the offset, without a division. It is right for offsets below 2^29. */
+  if ((uint32_t)MXP_MAX(batch->offset[u], -batch->offset[u]) * a->reciprocal <= a->reciprocal - 1) tally->errors.sumError += error;
+  if (!batch->offset[u]) {
+    tally->errors.diagonal += fabs(scaled);
+    tally->errors.diagonalError += error;
+  }
+}
+
+MXP_INLINE void MxpReportTally(const MxpPackValuesArgs *a, int64_t slot, int32_t row, int member, int team, MxpTally tally)
+{
+  const MxpPacked   *m       = &a->matrix;
+  const int64_t      regular = (int64_t)m->slices * MXP_HEIGHT(m);
+  const double       size = MxpTeamSum(tally.size, team), loss = MxpTeamSum(tally.loss, team);
+  const MxpRowErrors errors = {MxpTeamSum(tally.errors.sumError, team), MxpTeamSum(tally.errors.diagonal, team), MxpTeamSum(tally.errors.diagonalError, team)};
+
+  if (tally.rounded && !a->findings->rounded) a->findings->rounded = 1;
+  if (tally.longTail) a->findings->longTail = 1;
+  if (member) return;
+  if (!(loss <= 2 * a->roundoff * size)) a->findings->outOfRange = 1;
+  /* Assembly leaves a_ij and a_ji a few units of the last place apart, which may put them on two sides of a tie. */
+  else if (tally.mismatch > 0x1p-40 * size) a->findings->asymmetric = 1;
+  if (slot < regular) MxpPackCorrection(a, slot, row, errors);
+  else a->segmentErrors[slot - regular] = errors;
+}
+
+MXP_INLINE void MxpPackSlot(const MxpPackValuesArgs *a, const MxpPackVariant v, int64_t item)
+{
+  const MxpPacked *m    = &a->matrix;
+  const int        team = v.band ? 1 : a->team, member = (int)item & (team - 1);
+  const int64_t    slot  = a->firstSlot + (team == 1 ? item : item / MXP_ROW_TEAM);
+  const MxpSlot    at    = v.band ? MxpBandSlot(m, slot) : MxpSlotOf(m, slot, member, team);
+  MxpSpan          span  = {at.first, team, at.row < 0 ? 0 : at.width, at.row};
+  MxpTally         tally = {{0, 0, 0}, 0, 0, 0, false, false};
+  MxpBatch         batch;
+
+  if (v.band && at.row >= 0) {
+    span.start = MxpIndex(&a->pattern, a->pattern.start, at.row);
+    span.count = (int)MxpPatternLength(&a->pattern, at.row);
+  } else if (!v.band && !m->bundles) span = MxpSpanOf(m, &a->pattern, (int32_t)(slot / MXP_HEIGHT(m)), at.lane);
+
+  const bool    gaps   = at.slice.form == MXP_FORM_DIAGONALS && span.count && span.count < at.width;
+  const double *values = a->values + (span.count ? span.start - a->firstEntry : 0);
+  int           next   = 0;
+  for (batch.k = 0; batch.k < at.width; batch.k += v.depth) {
+    const int present =
+        gaps ? m->present[(int64_t)(batch.k / 8) * m->rows + span.row] >> batch.k % 8 : (1 << MXP_MAX(MXP_MIN(span.count - batch.k, v.depth), 0)) - 1;
+
+    MXP_FOR(u, v.depth) {
+      batch.value[u] = present >> u & 1 && (!v.headsOnly || batch.k + u >= m->band.mirrored) ? MXP_READ(values + next) : 0;
+      if (present >> u & 1) next += span.stride;
+    }
+    if (v.headsOnly && batch.k + v.depth <= m->band.mirrored) continue;
+    if (!v.headsOnly) MxpReadBatch(a, v, &at, &batch);
+    MXP_FOR(u, v.depth)
+      if (batch.k + u < at.width) MxpPackEntry(a, v, &at, &batch, u, &tally);
+  }
+  if (!v.headsOnly && v.precision != MXP_PRECISION_DOUBLE) MxpReportTally(a, slot, at.row, member, team, tally);
+}
+
+/* For each slot, or each member of its team. The heads of a mirrored band must be in place. */
 MXP_INLINE void MxpPackValuesItem(const MxpPackValuesArgs *a, int64_t item)
 {
-  const bool emulated = a->roundoff != MxpRoundoff(a->matrix.precision);
+  const MxpPacked     *m = &a->matrix;
+  const MxpPackVariant v = {m->precision, m->tailKind, a->roundoff != MxpRoundoff(m->precision), m->band.width > 0, false, (MXP_PACK_DEPTH + 1) / 2};
 
-  if (a->matrix.precision == MXP_PRECISION_SINGLE && !emulated) MxpPackSlot(a, MXP_PRECISION_SINGLE, false, a->firstSlot + item);
-  else MxpPackSlot(a, a->matrix.precision, emulated, a->firstSlot + item);
+  MxpPackSlot(a, v, item);
+}
+
+/* The same for heads in single with remainders: of a band, and of any other layout */
+MXP_INLINE void MxpPackUsualBandItem(const MxpPackValuesArgs *a, int64_t item)
+{
+  const MxpPackVariant v = {MXP_PRECISION_SINGLE, MXP_TAIL_REMAINDER, false, true, false, MXP_PACK_DEPTH};
+
+  MxpPackSlot(a, v, item);
+}
+
+MXP_INLINE void MxpPackUsualItem(const MxpPackValuesArgs *a, int64_t item)
+{
+  const MxpPackVariant v = {MXP_PRECISION_SINGLE, MXP_TAIL_REMAINDER, false, false, false, MXP_PACK_DEPTH};
+
+  MxpPackSlot(a, v, item);
+}
+
+/* For each row of a mirrored band: writes the heads on which the tails of later rows build. */
+MXP_INLINE void MxpPackHeadsItem(const MxpPackValuesArgs *a, int64_t item)
+{
+  const MXPPrecision   precision = a->matrix.precision;
+  const MxpPackVariant usual     = {MXP_PRECISION_SINGLE, MXP_TAIL_NONE, false, true, true, MXP_PACK_DEPTH};
+  const MxpPackVariant any       = {precision, MXP_TAIL_NONE, a->roundoff != MxpRoundoff(precision), true, true, (MXP_PACK_DEPTH + 1) / 2};
+
+  if (precision == MXP_PRECISION_SINGLE && !any.emulated) MxpPackSlot(a, usual, item);
+  else MxpPackSlot(a, any, item);
 }
