@@ -214,9 +214,10 @@ static PetscErrorCode ExpectSolved(System *system, Outcome *o)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-#define FUSED       " cg gmres fgmres bcgs "
-#define SYMMETRIC   " cg groppcg pipecg pipecgrr pipelcg pipeprcg pipecg2 nash stcg gltr qcg fcg pipefcg cr pipecr minres symmlq chebyshev "
-#define UNCHECKED   " preonly none nash stcg gltr qcg tsirm " /* they make no claim about a residual, or bound their step, or recompute it */
+#define FUSED     " cg gmres fgmres bcgs "
+#define SYMMETRIC " cg groppcg pipecg pipecgrr pipelcg pipeprcg pipecg2 nash stcg gltr qcg fcg pipefcg cr pipecr minres symmlq chebyshev "
+#define UNCHECKED \
+  " preonly none nash stcg gltr qcg tsirm " /* they make no claim about a residual, bound their step, or cannot be judged by their own first norm */
 #define NO_GUESS    " preonly none nash stcg gltr qcg "
 #define NOT_FOR_AIJ " fetidp python hpddm eksm "
 
@@ -225,7 +226,7 @@ static const char *Needs(const char type[])
   if (!strcmp(type, KSPQCG)) return "-ksp_qcg_trustregionradius 1e9";
   if (!strcmp(type, KSPPIPELCG)) return "-ksp_pipelcg_lmax 2";
   if (!strcmp(type, KSPCHEBYSHEV)) return "-ksp_chebyshev_eigenvalues 0.5,1.5";
-  if (!strcmp(type, KSPTSIRM)) return "-pc_type ksp -ksp_ksp_type gmres -ksp_pc_type jacobi -ksp_ksp_rtol 1e-9";
+  if (!strcmp(type, KSPTSIRM)) return "-pc_type ksp -ksp_ksp_type gmres -ksp_pc_type jacobi -ksp_ksp_pc_side right -ksp_ksp_rtol 1e-9";
   if (!strcmp(type, KSPCGLS)) return "-ksp_max_it 400";
   return "";
 }
@@ -285,6 +286,11 @@ static PetscErrorCode TestEasy(System *system, const char type[], KSPNormType no
     if (transposed && !strcmp(type, KSPCGLS) && checked) {
       /* It transposes only one of its two products. */
       ExpectOf(o, o.stockReason > 0 && o.reason < 0);
+      continue;
+    }
+    if (transposed && !strcmp(type, KSPTSIRM) && norm != KSP_NORM_NONE) {
+      /* Its inner solves are not transposed. */
+      ExpectOf(o, o.reason > 0 && o.info.replacements > 1);
       continue;
     }
     if (o.stockResidual > 1) {
@@ -718,6 +724,49 @@ static PetscErrorCode Transposes(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode ExplicitTranspose(void)
+{
+  System  system;
+  Outcome o;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open("convection7", &system));
+  PetscCall(Configure(&system, "gmres", "-ksp_use_explicittranspose -ksp_mxp_precision single"));
+  transposed = PETSC_TRUE;
+  for (int pass = 0; pass < 2; pass++) {
+    PetscCall(ExpectSolved(&system, &o));
+    ExpectOf(o, o.info.fused && o.info.matrix == MXP_PRECISION_SINGLE);
+    FOR_BOTH(&system, side) PetscCall(MatShift(side->A, 1));
+  }
+  PetscCall(Close(&system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* On a large matrix, stock's TSIRM holds a preconditioned norm against a plain one, and its SYMMLQ takes a small norm for zero. */
+static PetscErrorCode WrongScale(void)
+{
+  System    system;
+  Outcome   o;
+  PetscReal stock, ours;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open("diffusion7", &system));
+  FOR_BOTH(&system, side) PetscCall(MatScale(side->A, 0x1p100));
+  FOR_EACH(method, "tsirm -pc_type ksp -ksp_ksp_type gmres -ksp_pc_type jacobi -ksp_ksp_max_it 3", "symmlq", "minres -ksp_minres_old")
+  {
+    PetscCall(Configure(&system, method, ""));
+    PetscCall(RunBoth(&system, &o));
+    PetscCall(Configure(&system, "cg", "-ksp_norm_type unpreconditioned"));
+    PetscCall(TestResidual(system.stock.A, system.stock.ksp, system.stock.b, system.stock.x, &stock));
+    PetscCall(TestResidual(system.stock.A, system.stock.ksp, system.ours.b, system.ours.x, &ours));
+    Expect(o.reason < 0 || ours <= 1e-6, "%s converges with the residual %g", method, ours);
+    Expect(method[0] == 'm' || (o.stockReason > 0 && stock > 1e-3), "stock's %s converges falsely", method);
+    Expect(method[0] != 't' || o.reason > 0, "TSIRM is corrected");
+  }
+  PetscCall(Close(&system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* With a null space of the transpose, PETSc makes the right-hand side consistent. Without, only a preconditioned norm can fall. */
 static PetscErrorCode Singular(void)
 {
@@ -726,6 +775,7 @@ static PetscErrorCode Singular(void)
   Mat          A;
   Vec          sums;
   MatNullSpace space;
+  PetscReal    distance;
 
   PetscFunctionBeginUser;
   PetscCall(CreateMatrix("diffusion7", 0, &A));
@@ -736,6 +786,12 @@ static PetscErrorCode Singular(void)
   PetscCall(VecDestroy(&sums));
   PetscCall(OpenWith(A, &system));
   PetscCall(MatNullSpaceCreate(PETSC_COMM_WORLD, PETSC_TRUE, 0, NULL, &space));
+
+  /* Told of no null space, this finds the shortest least-squares solution, which no correction may spoil. */
+  PetscCall(Configure(&system, "minres", "-ksp_minres_qlp -pc_type none -ksp_rtol 1e-5 -ksp_max_it 600"));
+  PetscCall(RunBoth(&system, &o));
+  PetscCall(TestDistance(system.ours.x, system.stock.x, &distance));
+  ExpectOf(o, o.reason > 0 && o.reason == o.stockReason && distance <= 1e-2);
   for (int consistent = 0; consistent < 2; consistent++) {
     FOR_BOTH(&system, side) PetscCall(consistent ? MatSetTransposeNullSpace(side->A, space) : MatSetNullSpace(side->A, space));
     FOR_EACH(method, "cg", "gmres", "fgmres", "bcgs", "bcgs -ksp_pc_side right", "minres")
@@ -779,7 +835,6 @@ static PetscErrorCode LeastSquares(void)
       PetscCall(Solve(&system, &o));
       PetscCall(ExpectStock(&system, &o));
       ExpectOf(o, o.reason > 0);
-      if (o.reason == KSP_CONVERGED_RTOL_NORMAL_EQUATIONS && !consistent) continue; /* a claim about an estimate that LSQR keeps to itself */
       PetscCall(SetDisturbance(&system, watch));
       PetscCall(Solve(&system, &o));
 
@@ -981,26 +1036,8 @@ static PetscErrorCode ErrorIfNotConverged(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(EveryMethod),
-                              CASE(FalseClaims),
-                              CASE(HugeGuess),
-                              CASE(BuildsInCorrection),
-                              CASE(LimitsInCorrection),
-                              CASE(Eigenvalues),
-                              CASE(Unattainable),
-                              CASE(Degenerate),
-                              CASE(InexactInner),
-                              CASE(Restarts),
-                              CASE(Nested),
-                              CASE(InnerCutShort),
-                              CASE(Shells),
-                              CASE(Transposes),
-                              CASE(Singular),
-                              CASE(LeastSquares),
-                              CASE(ManyRightHandSides),
-                              CASE(Guesses),
-                              CASE(NotFinite),
-                              CASE(Scales),
-                              CASE(Changes),
-                              CASE(ErrorIfNotConverged),
-                              {NULL}};
+const TestCase TestCases[] = {CASE(EveryMethod), CASE(FalseClaims),   CASE(HugeGuess),    CASE(BuildsInCorrection),  CASE(LimitsInCorrection),
+                              CASE(Eigenvalues), CASE(Unattainable),  CASE(Degenerate),   CASE(InexactInner),        CASE(Restarts),
+                              CASE(Nested),      CASE(InnerCutShort), CASE(Shells),       CASE(Transposes),          CASE(ExplicitTranspose),
+                              CASE(WrongScale),  CASE(Singular),      CASE(LeastSquares), CASE(ManyRightHandSides),  CASE(Guesses),
+                              CASE(NotFinite),   CASE(Scales),        CASE(Changes),      CASE(ErrorIfNotConverged), {NULL}};

@@ -58,8 +58,10 @@ struct KSP_MXP {
   PetscBool      postponed; /* stock's setup, whose vectors a fused loop does not need */
   PetscBool      early;     /* the setup was asked for before there was a solution vector */
   Vec            vec[MXP_VECS];
-  PetscBool      checking;  /* stock's loop has ended, and its claim is being checked */
-  KSP            corrector; /* while it runs */
+  PetscBool      checking;     /* stock's loop has ended, and its claim is being checked */
+  PetscBool      leastSquares; /* MINRES made that claim on a rule of its own */
+  PetscReal      normalGoal;   /* if not 0, LSQR made it of the normal equations, with this tolerance */
+  KSP            corrector;    /* while it runs */
 
   const MxpMethod *method; /* NULL if the type has no fused loop */
   MxpSystem       *system;
@@ -77,6 +79,7 @@ PETSC_INTERN PetscErrorCode KSPMXPAttach(KSP, KSPType);
 PETSC_INTERN PetscErrorCode KSPMXPHookSolve(KSP, KSP_MXP *);
 PETSC_INTERN PetscErrorCode KSPMXPGetState(KSP, KSP_MXP **);
 PETSC_INTERN PetscErrorCode KSPMXPGetVec(KSP_MXP *, MxpVecId, Vec, Vec *);
+PETSC_INTERN PetscErrorCode KSPMXPGetOperator(KSP, Mat *, Mat_MXP **);
 PETSC_INTERN PetscErrorCode KSPMXPSolveStock(KSP, KSP_MXP *);
 PETSC_INTERN PetscErrorCode KSPMXPSolve(KSP);
 PETSC_INTERN PetscErrorCode KSPSetFromOptions_MXP(KSP, PetscOptionItems);
@@ -110,5 +113,5 @@ PETSC_INTERN PetscErrorCode MxpSettleClaim(KSP, KSP_MXP *, KSPConvergedReason);
 
 static inline PetscBool MxpIsClaim(KSPConvergedReason reason)
 {
-  return (PetscBool)(reason == KSP_CONVERGED_RTOL || reason == KSP_CONVERGED_ATOL || reason == KSP_CONVERGED_HAPPY_BREAKDOWN || reason == KSP_CONVERGED_USER);
+  return (PetscBool)(reason > 0 && reason != KSP_CONVERGED_ITS && reason != KSP_CONVERGED_NEG_CURVE && reason != KSP_CONVERGED_STEP_LENGTH);
 }

@@ -23,7 +23,8 @@ static PetscErrorCode SolveStock(KSP ksp, KSP_MXP *mxp, const Mat_MXP *mat, cons
   PetscCall(KSPMXPSolveStock(ksp, mxp));
   mxp->checking             = PETSC_TRUE;
   const PetscErrorCode code = MxpVerifyStock(ksp, mxp);
-  mxp->checking             = PETSC_FALSE;
+  mxp->checking = mxp->leastSquares = PETSC_FALSE;
+  mxp->normalGoal                   = 0;
   PetscCall(code);
   if (!mat->exact && mat->op.valid) mxp->info.matrix = mat->op.storage.precision;
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -88,7 +89,8 @@ static PetscErrorCode Attempt(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat, const 
   PetscFunctionBegin;
   if (!obstacle) {
     PetscCall(MxpSystemSolve(ksp, mxp, A, mat));
-    if (!mxp->info.fused) PetscCall(SolveStock(ksp, mxp, mat, "the data are not finite or span too wide a range, or the preconditioner failed"));
+    if (!mxp->info.fused)
+      PetscCall(SolveStock(ksp, mxp, mat, "the first residual is zero, the data are not finite or span too wide a range, or the preconditioner failed"));
     else if (mxp->system->claim.reason && ksp->reason <= 0) PetscCall(MxpSettleClaim(ksp, mxp, mxp->system->claim.reason));
   } else PetscCall(SolveStock(ksp, mxp, mat, obstacle));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -130,9 +132,9 @@ PetscErrorCode KSPMXPSolve(KSP ksp)
 
   PetscFunctionBegin;
   PetscCall(KSPMXPGetState(ksp, &mxp));
-  PetscCall(KSPGetOperators(ksp, &A, &P));
+  PetscCall(KSPGetOperators(ksp, NULL, &P));
   PetscCall(MatMXPQuery(P, &preconditioning));
-  PetscCall(MatMXPQuery(A, &mat));
+  PetscCall(KSPMXPGetOperator(ksp, &A, &mat));
   mxp->involved = (PetscBool)(mat != NULL);
   mxp->info     = (KSPMXPInfo){.vectors = MXP_PRECISION_DOUBLE, .matrix = MXP_PRECISION_DOUBLE, .why = "the matrix is not of the plugin's types"};
   MxpSolves.all++;

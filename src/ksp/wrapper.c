@@ -58,6 +58,20 @@ PetscErrorCode KSPMXPGetState(KSP ksp, KSP_MXP **mxp)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* The state is NULL unless the operator is ours. The explicit transpose that a solver makes of one of ours becomes ours. */
+PetscErrorCode KSPMXPGetOperator(KSP ksp, Mat *A, Mat_MXP **mat)
+{
+  Mat_MXP *parent = NULL;
+
+  PetscFunctionBegin;
+  PetscCall(KSPGetOperators(ksp, A, NULL));
+  if (*A == ksp->transpose.AT) PetscCall(MatMXPQuery(ksp->transpose.A, &parent));
+  PetscCall(MatMXPFindState(*A, mat));
+  if (parent && !*mat) PetscCall(MatMXPAttach(*A, parent->family, parent));
+  PetscCall(MatMXPQuery(*A, mat));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode KSPReset_MXP(KSP ksp)
 {
   KSP_MXP *mxp;
@@ -149,8 +163,7 @@ static PetscErrorCode KSPSetUp_MXP(KSP ksp)
 
   PetscFunctionBegin;
   PetscCall(KSPMXPGetState(ksp, &mxp));
-  PetscCall(KSPGetOperators(ksp, &A, NULL));
-  PetscCall(MatMXPQuery(A, &mat));
+  PetscCall(KSPMXPGetOperator(ksp, &A, &mat));
   PetscCall(DestroyVecs(mxp));
   mxp->postponed = (PetscBool)(mat && mxp->method && !ksp->calc_sings);
   mxp->early     = (PetscBool)!ksp->vec_sol;

@@ -47,7 +47,7 @@ MXP_INLINE void MxpBasisRead(const void *vector, const MXPPrecision precision, c
   if (precision == MXP_PRECISION_DOUBLE) w.quad[1] = MXP_READ((const uint4 *)group + 1);
   MxpBasisDecode(&w, precision, x);
 #else
-  MXP_FOR(line, (int)MxpDivideUp(MXP_GROUP * MXP_PACK * MxpBytes(precision), 64)) MxpPrefetch(group + MXP_BASIS_AHEAD + (int64_t)64 * line);
+  MXP_FOR(line, (int)MxpDivideUp(MxpBytes(precision) * MXP_GROUP * MXP_PACK, 64)) MxpPrefetch(group + MXP_BASIS_AHEAD + (int64_t)64 * line);
   MXP_FOR_GROUP(l) x[l] = MxpReadPack(group, precision, (int64_t)l * MXP_PACK);
 #endif
 }
