@@ -115,10 +115,12 @@ PetscErrorCode KSPMXPSolveStock(KSP ksp, KSP_MXP *mxp)
 {
   PetscFunctionBegin;
   if (mxp->postponed && mxp->stock.setup) {
-    /* The method's vectors are like the solution if there was one at the setup, and else like the matrix's. */
+    /* The method's vectors are like the solution if there was one at the setup, and it fits. Else they are like the matrix's. */
     Vec x = ksp->vec_sol;
+    Mat A;
 
-    if (mxp->early) ksp->vec_sol = NULL;
+    PetscCall(KSPGetOperators(ksp, &A, NULL));
+    if (mxp->early || x->map->N != (ksp->transpose_solve ? A->rmap : A->cmap)->N) ksp->vec_sol = NULL;
     const PetscErrorCode code = mxp->stock.setup(ksp);
     ksp->vec_sol              = x;
     PetscCall(code);
