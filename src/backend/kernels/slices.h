@@ -41,14 +41,16 @@ MXP_INLINE void MxpReadEntry(const MxpProductArgs *a, const MxpVariant v, const 
   }
 }
 
-/* Adds depth entries from k on. */
+/* Adds depth entries from k on. Loops up to depth itself would be unrolled too late to keep their arrays in registers. */
 MXP_INLINE void MxpAddEntries(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, const int depth, MxpPack sum[MXP_SLICE_PACKS])
 {
   MXP_FOR(l, MXP_SLICE_PACKS) {
     MxpPack value[MXP_SLICE_DEPTH], x[MXP_SLICE_DEPTH];
 
-    MXP_FOR(u, depth) MxpReadEntry(a, v, c, k + u, l, &value[u], &x[u]);
-    MXP_FOR(u, depth) sum[l] += MxpTerm(v.careful, value[u], x[u]);
+    MXP_FOR(u, MXP_SLICE_DEPTH)
+      if (u < depth) MxpReadEntry(a, v, c, k + u, l, &value[u], &x[u]);
+    MXP_FOR(u, MXP_SLICE_DEPTH)
+      if (u < depth) sum[l] += MxpTerm(v.careful, value[u], x[u]);
   }
 }
 
