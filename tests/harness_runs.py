@@ -140,7 +140,7 @@ def failed_preconditioners(ranks):
         assert all(row["reason"] == "DIVERGED_PC_FAILED" for row in rows[:8] + rows[-2:])
 
     lists = "-methods gmres,minres -pcs bjacobi,sor -precisions single"
-    unshifted = "-sub_pc_factor_shift_type none"
+    unshifted = "-sub_pc_factor_shift_type none -sub_pc_factor_mat_solver_type petsc"
     return "failed-pc", ranks, f"{folder} {lists} {unshifted} -ksp_max_it 20", check, 0
 
 
