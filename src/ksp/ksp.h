@@ -104,7 +104,6 @@ PETSC_INTERN PetscErrorCode   MxpFindObstacle(KSP, KSP_MXP *, Mat, const Mat_MXP
 
 /* Convergence that a recurrence reports in fp64 */
 PETSC_INTERN PetscErrorCode MxpVerifyStock(KSP, KSP_MXP *);
-PETSC_INTERN PetscErrorCode MxpTrueResidual(KSP, Vec, Vec);
 PETSC_INTERN PetscBool      MxpClaimFails(MxpClaim *, KSPConvergedReason, double);
 PETSC_INTERN PetscErrorCode MxpSettleClaim(KSP, KSP_MXP *, KSPConvergedReason);
 
