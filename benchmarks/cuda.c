@@ -38,9 +38,10 @@ PetscErrorCode CudaPeakBegin(void)
 {
   cudaMemPool_t pool;
   size_t        total;
+  double        unfinished;
 
   PetscFunctionBeginUser;
-  watch.before = watch.least = 0;
+  PetscCall(CudaPeakEnd(&unfinished));
   if (!InUse()) PetscFunctionReturn(PETSC_SUCCESS);
   Cuda(cudaDeviceSynchronize());
   Cuda(cudaGetDevice(&watch.device));
@@ -63,7 +64,8 @@ PetscErrorCode CudaPeakEnd(double *bytes)
     PetscCallExternal(pthread_join, watch.thread, NULL);
     Cuda(cudaMemGetInfo(&available, &total));
   }
-  *bytes = (double)(watch.before - PetscMin(watch.least, available));
+  *bytes       = (double)(watch.before - PetscMin(watch.least, available));
+  watch.before = 0;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

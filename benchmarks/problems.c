@@ -479,9 +479,9 @@ static const Kind kinds[] = {
     {"shuffled7", 8000000, 1, 3, PrepareShuffled, ShuffledRow},
     {"powerlaw", 3000000, 1, 0, PreparePowerLaw, GraphRow},
     {"coupled4", 400000, 4, 0, PrepareCloud, CloudRow},
-    {"quadratic", 4000000, 1, 2, PrepareVolumes, QuadraticRow},
+    {"quadratic", 2000000, 1, 2, PrepareVolumes, QuadraticRow},
     {"triangles2", 2000000, 2, 2, PrepareTriangles, GraphRow},
-    {"rmat", 2000000, 1, 0, PrepareRecursive, GraphRow},
+    {"rmat", 1000000, 1, 0, PrepareRecursive, GraphRow},
     {"contrast7", 8000000, 1, 3, PrepareInclusions, DiffusionRow},
     {"plate13", 1000000, 1, 2, PrepareVolumes, PlateRow},
 };

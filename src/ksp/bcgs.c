@@ -60,7 +60,7 @@ static PetscErrorCode Start(Solve *b, PetscReal norm)
   MxpBuffer *buffer = b->buffer;
 
   PetscFunctionBegin;
-  for (int i = 0; i < BUFFERS; i++) PetscCall(MxpReserve(s->device, i == SIGMA ? sizeof(MxpMeasures) : (size_t)s->length * MxpBytes(s->precision), &buffer[i]));
+  for (int i = 0; i < BUFFERS; i++) PetscCall(MxpReserve(s->device, i == SIGMA ? sizeof(double) : (size_t)s->length * MxpBytes(s->precision), &buffer[i]));
   b->args     = (MxpBCGSStepArgs){{s->length, s->precision},
                                   buffer[R].data,
                                   buffer[P].data,
@@ -91,11 +91,10 @@ static PetscErrorCode Step(Solve *b, PetscBool *broken)
   PetscCall(PetscLogEventBegin(MXP_BCGSSteps, s->A, 0, 0, 0));
   PetscCall(MxpDeviceGetMailbox(s->device, sizeof(*sums), &sums));
   args->stream.result = &sums->qr;
-  PetscCall(MxpSystemMultiply(s, args->p, b->buffer[V].data));
-  MxpLaunch(s->device, Measure, &(MxpMeasureArgs){{s->length, s->precision, sigma}, MxpSystemArray(s, args->q), MxpSystemArray(s, args->v)});
+  PetscCall(MxpSystemMultiply(s, args->p, b->buffer[V].data, args->q, sigma));
   PetscCall(MxpSystemAddUp(s, sigma, 1));
   MxpLaunch(s->device, BCGSHalf, args);
-  PetscCall(MxpSystemMultiply(s, args->r, s->truth.array.data));
+  PetscCall(MxpSystemMultiply(s, args->r, s->truth.array.data, NULL, NULL));
   MxpLaunch(s->device, BCGSDots, args);
   PetscCall(MxpSystemCollect(s, &sums->qr, 5));
 

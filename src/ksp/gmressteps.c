@@ -131,7 +131,7 @@ static PetscErrorCode Apply(MxpGMRES *g)
   Vec       *z = &g->directions[g->arnoldi.size], input = Kept(g, MXP_VEC_INPUT), w = Kept(g, MXP_VEC_RESIDUAL);
 
   PetscFunctionBegin;
-  if (!s->mxp->foreign) PetscCall(MxpSystemMultiply(s, g->input.data, s->truth.array.data));
+  if (!s->mxp->foreign) PetscCall(MxpSystemMultiply(s, g->input.data, s->truth.array.data, NULL, NULL));
   else if (!g->flexible) PetscCall(KSP_PCApplyBAorAB(s->ksp, input, w, Kept(g, MXP_VEC_WORK)));
   else {
     if (!*z) PetscCall(VecDuplicate(input, z));

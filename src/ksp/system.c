@@ -81,13 +81,13 @@ PetscErrorCode MxpSystemRewind(MxpSystem *s)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* y = A' x, on working vectors */
-PetscErrorCode MxpSystemMultiply(MxpSystem *s, const void *x, void *y)
+/* y = A' x, on working vectors, and optionally dot = this rank's part of with . y, in the device's memory */
+PetscErrorCode MxpSystemMultiply(MxpSystem *s, const void *x, void *y, const void *with, double *dot)
 {
   const PetscBool exact = (PetscBool)(s->mxp->info.matrix == MXP_PRECISION_DOUBLE);
 
   PetscFunctionBegin;
-  PetscCall(MxpOperatorApply(&s->mat->op, &(MxpProduct){MxpSystemArray(s, x), MxpSystemArray(s, y), MXP_NO_ARRAY, s->aFactor, exact}));
+  PetscCall(MxpOperatorApply(&s->mat->op, &(MxpProduct){MxpSystemArray(s, x), MxpSystemArray(s, y), MXP_NO_ARRAY, s->aFactor, exact, dot, NULL, with}));
   PetscCall(MxpOperatorLog(&s->mat->op, 1, PETSC_FALSE));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -43,7 +43,7 @@ PETSC_INTERN PetscErrorCode MxpSystemReconsider(MxpSystem *);
 PETSC_INTERN PetscErrorCode MxpSystemRewind(MxpSystem *);
 PETSC_INTERN PetscErrorCode MxpSystemRecompute(MxpSystem *);
 PETSC_INTERN PetscErrorCode MxpSystemMeasure(MxpSystem *, PetscReal *);
-PETSC_INTERN PetscErrorCode MxpSystemMultiply(MxpSystem *, const void *, void *);
+PETSC_INTERN PetscErrorCode MxpSystemMultiply(MxpSystem *, const void *, void *, const void *, double *);
 PETSC_INTERN PetscErrorCode MxpSystemCollect(MxpSystem *, double *, PetscInt);
 PETSC_INTERN PetscErrorCode MxpSystemAddUp(MxpSystem *, double *, int);
 PETSC_INTERN PetscErrorCode MxpSystemMonitor(MxpSystem *, PetscReal);

@@ -295,17 +295,12 @@ PetscErrorCode MxpOperatorApply(MxpOperator *op, const MxpProduct *product)
 {
   const MxpBlock *local = &op->block[MXP_LOCAL], *ghost = &op->block[MXP_GHOST];
   const PetscBool border = (PetscBool)(op->parallel && op->ghostRows), narrow = (PetscBool)(product->y.precision != MXP_PRECISION_DOUBLE);
-  MxpProductArgs  args = {op->direct ? MXP_SOURCE_DOUBLE : MxpBlockSource(local, product->exact),
-                         product->x,
-                         product->y,
-                         product->z,
-                         product->x.data,
-                         product->factor,
-                         product->dot,
-                         .gate= product->gate,
-                         .matrix= op->direct ? local->direct : local->packed};
+  const MxpSource source = op->direct ? MXP_SOURCE_DOUBLE : MxpBlockSource(local, product->exact);
+  MxpProductArgs  args   = {
+         source, product->x, product->y, product->z, product->x.data, product->factor, product->dot, .gate = product->gate, .with = product->with};
 
   PetscFunctionBegin;
+  args.matrix = op->direct ? local->direct : local->packed;
   if (op->parallel) PetscCall(MxpHaloBegin(&op->halo, product->x));
   if (border && narrow) {
     args.border = op->border.data;

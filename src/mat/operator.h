@@ -53,13 +53,14 @@ typedef struct {
   PetscCount       products, packs;
 } MxpOperator;
 
-/* y = z + factor A x, and dot = this rank's part of x . (factor A x) */
+/* y = z + factor A x, and dot = this rank's part of with . (factor A x) */
 typedef struct {
   MxpArray      x, y, z; /* z is optional */
   double        factor;
   PetscBool     exact;
   double       *dot;  /* optional, in the device's memory */
   const double *gate; /* optional, in the device's memory: do nothing if it holds zero */
+  const void   *with; /* like x, which it is if NULL */
 } MxpProduct;
 
 PETSC_INTERN PetscErrorCode MxpOperatorUpdate(MxpOperator *, MxpDevice *, Mat, MxpStorage);

@@ -10,6 +10,7 @@ __global__ void __launch_bounds__(MXP_TILE, Body::sums > 8 ? RESIDENT / 2 : RESI
   MxpTotals totals          = {};
   double    coef[MXP_COEFS] = {};
 
+  WaitForEarlierKernels();
   if (!Body::Begin(&a, blockIdx.x == 0 && threadIdx.x == 0, coef)) return;
   ForGroups<MXP_GROUP>(
       a.stream.length, [&](MxpGroup g) __attribute__((always_inline)) { Body::Group(&a, Precision, g, coef, &totals); });
@@ -24,7 +25,7 @@ __global__ void __launch_bounds__(MXP_TILE, Body::sums > 8 ? RESIDENT / 2 : RESI
 
 template <class Body, MXPPrecision Precision> int LaunchStream(const MxpQueue *queue, const typename Body::Args *args)
 {
-  return LaunchResident<StreamKernel<Body, Precision>>(queue, 1, MxpDivideUp(args->stream.length, SPAN), args);
+  return LaunchResident<StreamKernel<Body, Precision>, true>(queue, 1, MxpDivideUp(args->stream.length, SPAN), args);
 }
 
 template <class Body, bool Narrow> int ChooseStream(const MxpQueue *queue, const typename Body::Args *args)

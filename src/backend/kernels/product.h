@@ -12,18 +12,19 @@ typedef enum {
   MXP_SOURCE_BFLOAT16
 } MxpSource;
 
-/* y = z + factor A x, and dot = own . (factor A x) */
+/* y = z + factor A x, and dot = with . (factor A x) */
 typedef struct {
   MxpSource      source;
   MxpArray       x, y;
   MxpArray       z;   /* optional; it may be y */
-  const void    *own; /* the unknowns that belong to the rows, in the precision of x: for the correction and the dot */
+  const void    *own; /* the unknowns that belong to the rows, in the precision of x: for the correction */
   double         factor;
   double        *dot; /* optional */
   bool           addToDot;
   const uint8_t *border; /* optional, by height rows: the result is also written to wide, for another product to add to */
   double        *wide;
   const double  *gate; /* optional: do nothing if it holds zero */
+  const void    *with; /* like own, which it is if NULL */
   MxpPacked      matrix;
 } MxpProductArgs;
 
@@ -127,6 +128,8 @@ MXP_INLINE void MxpFinishRows(const MxpProductArgs *a, const MxpSource source, c
   if (correct) {
     MXP_FOR(l, count) sum[l] += MxpTerm(true, MxpReadPack(m->correction, MxpCorrectionPrecision(MxpHeadPrecision(source)), slot + (int64_t)l * stride), own[l]);
   }
+  if (a->with)
+    MXP_FOR(l, count) own[l] = MxpLoadPack(a->with, vector, places[l]);
   MXP_FOR(l, count) {
     sum[l] *= factor;
     *dot += sum[l] * own[l];
