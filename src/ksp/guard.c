@@ -32,6 +32,7 @@ static PetscErrorCode HasContrast(Mat A, Mat_MXP *mat, PetscBool *contrast)
 
   PetscFunctionBegin;
   if (!mat->surveyed || mat->surveyedPattern != A->nonzerostate) {
+    PetscCall(MatMXPRefresh(A, mat)); /* which makes the diagonal quick to get */
     PetscCall(MatCreateVecs(A, NULL, &diagonal));
     PetscCall(MatGetDiagonal(A, diagonal));
     PetscCall(VecAbs(diagonal));

@@ -130,9 +130,15 @@ PetscErrorCode MxpSystemMeasure(MxpSystem *s, PetscReal *norm)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Lends x to callbacks, or takes it back. */
 static PetscErrorCode Show(MxpSystem *s, PetscBool show)
 {
   return !s->watched || !s->x.vec ? PETSC_SUCCESS : show ? MxpOperandPause(&s->x) : MxpOperandResume(&s->x);
+}
+
+static PetscBool HasOwnTest(KSP ksp)
+{
+  return (PetscBool)(ksp->converged != KSPConvergedDefault && ksp->converged != KSPConvergedSkip);
 }
 
 /* Does nothing if the monitors have seen this iteration. */
@@ -147,6 +153,7 @@ PetscErrorCode MxpSystemMonitor(MxpSystem *s, PetscReal norm)
   s->monitored = ksp->its;
   ksp->rnorm   = norm;
   PetscCall(KSPLogResidualHistory(ksp, norm));
+  if (!ksp->numbermonitors) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(Show(s, PETSC_TRUE));
   PetscCall(KSPMonitor(ksp, ksp->its, norm));
   PetscCall(Show(s, PETSC_FALSE));
@@ -155,14 +162,15 @@ PetscErrorCode MxpSystemMonitor(MxpSystem *s, PetscReal norm)
 
 PetscErrorCode MxpSystemTest(MxpSystem *s, PetscReal norm)
 {
-  KSP ksp = s->ksp;
+  KSP             ksp = s->ksp;
+  const PetscBool own = HasOwnTest(ksp);
 
   PetscFunctionBegin;
   ksp->rnorm  = norm;
   ksp->reason = KSP_CONVERGED_ITERATING;
-  PetscCall(Show(s, PETSC_TRUE));
+  if (own) PetscCall(Show(s, PETSC_TRUE));
   PetscCall(ksp->converged(ksp, ksp->its, norm, &ksp->reason, ksp->cnvP));
-  PetscCall(Show(s, PETSC_FALSE));
+  if (own) PetscCall(Show(s, PETSC_FALSE));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -172,7 +180,7 @@ static PetscBool IsWatched(KSP ksp)
   for (PetscInt i = 0; i < ksp->numbermonitors; i++) {
     if (ksp->monitor[i] != (KSPMonitorFn *)KSPMonitorResidual) return PETSC_TRUE;
   }
-  return (PetscBool)(ksp->converged != KSPConvergedDefault && ksp->converged != KSPConvergedSkip);
+  return HasOwnTest(ksp);
 }
 
 static double PowerOfTwo(double near, int shift)
