@@ -293,6 +293,12 @@ static PetscErrorCode TestEasy(System *system, const char type[], KSPNormType no
       ExpectOf(o, o.reason > 0 && o.info.replacements > 1);
       continue;
     }
+    if (ownProducts && IsOneOf(type, " ibcgs fbcgsr ")) {
+      /* An equivalent method stands in, which counts its steps in another way. */
+      ExpectOf(o, strstr(o.info.why, "equivalent") && (checked ? o.reason > 0 && o.residual <= 1 : o.reason == o.stockReason));
+      ExpectOf(o, o.iterations <= 1.25 * o.stockIterations + 2);
+      continue;
+    }
     if (o.stockResidual > 1) {
       /* Some stock methods lose the guess or the preconditioner on the right, and some only estimate their norm. */
       ExpectOf(o, o.reason > 0 && o.residual <= 1);
@@ -767,6 +773,29 @@ static PetscErrorCode WrongScale(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* With Jacobi on this indefinite matrix, r is orthogonal to z, which stock CG takes for convergence. */
+static PetscErrorCode OwnClaim(void)
+{
+  System  system;
+  Outcome o;
+  Mat     A;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatCreateAIJ(PETSC_COMM_WORLD, 2, 2, PETSC_DETERMINE, PETSC_DETERMINE, 1, NULL, 0, NULL, &A));
+  for (PetscInt i = 0; i < 2; i++) PetscCall(MatSetValue(A, 2 * TestRank + i, 2 * TestRank + i, i ? -1 : 1, INSERT_VALUES));
+  PetscCall(TestAssemble(A));
+  PetscCall(OpenWith(A, &system));
+  FOR_BOTH(&system, side) PetscCall(VecSet(side->b, 1));
+  FOR_EACH(method, "cg", "cg -pc_type pbjacobi")
+  {
+    PetscCall(Configure(&system, method, ""));
+    PetscCall(Solve(&system, &o));
+    ExpectOf(o, o.stockReason > 0 && o.stockResidual > 1 && o.reason < 0);
+  }
+  PetscCall(Close(&system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* With a null space of the transpose, PETSc makes the right-hand side consistent. Without, only a preconditioned norm can fall. */
 static PetscErrorCode Singular(void)
 {
@@ -1036,8 +1065,29 @@ static PetscErrorCode ErrorIfNotConverged(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(EveryMethod), CASE(FalseClaims),   CASE(HugeGuess),    CASE(BuildsInCorrection),  CASE(LimitsInCorrection),
-                              CASE(Eigenvalues), CASE(Unattainable),  CASE(Degenerate),   CASE(InexactInner),        CASE(Restarts),
-                              CASE(Nested),      CASE(InnerCutShort), CASE(Shells),       CASE(Transposes),          CASE(ExplicitTranspose),
-                              CASE(WrongScale),  CASE(Singular),      CASE(LeastSquares), CASE(ManyRightHandSides),  CASE(Guesses),
-                              CASE(NotFinite),   CASE(Scales),        CASE(Changes),      CASE(ErrorIfNotConverged), {NULL}};
+const TestCase TestCases[] = {CASE(EveryMethod),
+                              CASE(FalseClaims),
+                              CASE(HugeGuess),
+                              CASE(BuildsInCorrection),
+                              CASE(LimitsInCorrection),
+                              CASE(Eigenvalues),
+                              CASE(Unattainable),
+                              CASE(Degenerate),
+                              CASE(InexactInner),
+                              CASE(Restarts),
+                              CASE(Nested),
+                              CASE(InnerCutShort),
+                              CASE(Shells),
+                              CASE(Transposes),
+                              CASE(ExplicitTranspose),
+                              CASE(WrongScale),
+                              CASE(OwnClaim),
+                              CASE(Singular),
+                              CASE(LeastSquares),
+                              CASE(ManyRightHandSides),
+                              CASE(Guesses),
+                              CASE(NotFinite),
+                              CASE(Scales),
+                              CASE(Changes),
+                              CASE(ErrorIfNotConverged),
+                              {NULL}};

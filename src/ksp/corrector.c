@@ -3,11 +3,12 @@
 
 /* A run of the second solver, whose iterations the user's callbacks see as further ones of the first */
 typedef struct {
-  KSP       ksp;
-  KSP_MXP  *mxp;
-  PetscBool probe; /* only the norm that it starts from is wanted */
-  PetscReal first;
-  PetscInt  before; /* iterations */
+  KSP                ksp;
+  KSP_MXP           *mxp;
+  PetscBool          probe; /* only the norm that it starts from is wanted */
+  PetscReal          first;
+  PetscInt           before; /* iterations */
+  KSPConvergedReason reason;
 } Correction;
 
 /* LSQR's own test also reads an estimate that it keeps privately, which says nothing of another residual. */
@@ -38,7 +39,7 @@ static PetscErrorCode TestCorrection(KSP corrector, PetscInt it, PetscReal norm,
     PetscCall(KSPMonitor(ksp, ksp->its, norm));
   }
   PetscCall(MxpRetest(ksp, c->mxp, c->before + it, tested, reason));
-  if (MxpIsClaim(*reason) && tested > MXP_OVERSHOOT * c->first) *reason = KSP_CONVERGED_ITERATING;
+  if (MxpIsClaim(*reason) && c->before && tested > MXP_OVERSHOOT * c->first) *reason = KSP_CONVERGED_ITERATING;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -63,6 +64,14 @@ static PetscErrorCode CopySettings(KSP ksp, KSP corrector)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* TSIRM takes no other test than the default. Its preconditioner is a solver, and it starts from the plain norm. */
+static KSPType CorrectorType(KSP ksp)
+{
+  if (MxpIsType(ksp, KSPTSIRM)) return KSPFGMRES;
+  if (MxpIsType(ksp, KSPIBCGS)) return KSPBCGS;
+  return MxpIsType(ksp, KSPFBCGSR) ? KSPFBCGS : ((PetscObject)ksp)->type_name;
+}
+
 /* It does not go through KSPSolve(), which would prepare the preconditioner a second time. */
 static PetscErrorCode RunCorrector(Correction *c, Vec r, Vec e)
 {
@@ -71,8 +80,7 @@ static PetscErrorCode RunCorrector(Correction *c, Vec r, Vec e)
 
   PetscFunctionBegin;
   PetscCall(KSPCreate(PetscObjectComm((PetscObject)ksp), &corrector));
-  /* TSIRM takes no other test than the default. Its preconditioner is a solver, and it starts from the plain norm. */
-  PetscCall(KSPSetType(corrector, MxpIsType(ksp, KSPTSIRM) ? KSPFGMRES : ((PetscObject)ksp)->type_name));
+  PetscCall(KSPSetType(corrector, CorrectorType(ksp)));
   PetscCall(KSPSetPC(corrector, ksp->pc));
   PetscCall(KSPSetConvergenceTest(corrector, TestCorrection, c, NULL));
   PetscCall(CopySettings(ksp, corrector));
@@ -95,6 +103,7 @@ static PetscErrorCode RunCorrector(Correction *c, Vec r, Vec e)
   mxp->corrector            = corrector;
   const PetscErrorCode code = KSPMXPSolveStock(corrector, state);
   mxp->corrector            = NULL;
+  c->reason                 = corrector->reason;
   PetscCall(KSPDestroy(&corrector));
   PetscCall(code);
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -118,5 +127,33 @@ PetscErrorCode MxpCorrectorProbe(KSP ksp, KSP_MXP *mxp, Vec r, Vec work, PetscRe
   PetscFunctionBegin;
   PetscCall(RunCorrector(&probe, r, work));
   *norm = probe.first;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* These two use the host's arrays of their vectors after restoring them, which on a GPU are stale. They are rearrangements of their correctors. */
+PetscBool MxpNeedsStandIn(KSP ksp, const Mat_MXP *mat)
+{
+  return (PetscBool)(mat->home->separate && (MxpIsType(ksp, KSPIBCGS) || MxpIsType(ksp, KSPFBCGSR)));
+}
+
+/* The corrector does the whole solve. */
+PetscErrorCode MxpStandIn(KSP ksp, KSP_MXP *mxp)
+{
+  Correction whole = {ksp, mxp};
+  Vec        r, e;
+
+  PetscFunctionBegin;
+  PetscCall(MxpTrueNorm(ksp, mxp, &r, &ksp->rnorm));
+  if (ksp->normtype == KSP_NORM_NONE) ksp->rnorm = 0;
+  ksp->its = mxp->info.replacements = 0;
+  KSPCheckNorm(ksp, ksp->rnorm);
+  PetscCall(KSPLogResidualHistory(ksp, ksp->rnorm));
+  PetscCall(KSPMonitor(ksp, 0, ksp->rnorm));
+  PetscCall(ksp->converged(ksp, 0, ksp->rnorm, &ksp->reason, ksp->cnvP));
+  if (ksp->reason) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(KSPMXPGetVec(mxp, MXP_VEC_INPUT, ksp->vec_sol, &e));
+  PetscCall(RunCorrector(&whole, r, e));
+  PetscCall(VecAXPY(ksp->vec_sol, 1, e));
+  ksp->reason = whole.reason;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -103,6 +103,8 @@ PETSC_INTERN PetscErrorCode   MxpHookMethods(KSP, KSP_MXP *);
 PETSC_INTERN PetscErrorCode   MxpFindObstacle(KSP, KSP_MXP *, Mat, const Mat_MXP *, const char **);
 
 /* Convergence that a recurrence reports in fp64 */
+PETSC_INTERN PetscBool      MxpNeedsStandIn(KSP, const Mat_MXP *);
+PETSC_INTERN PetscErrorCode MxpStandIn(KSP, KSP_MXP *);
 PETSC_INTERN PetscErrorCode MxpVerifyStock(KSP, KSP_MXP *);
 PETSC_INTERN PetscBool      MxpClaimFails(MxpClaim *, KSPConvergedReason, double);
 PETSC_INTERN PetscErrorCode MxpSettleClaim(KSP, KSP_MXP *, KSPConvergedReason);

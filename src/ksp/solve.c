@@ -13,16 +13,20 @@ static int depth; /* of solves in progress: most preconditioners give their solv
 
 static PetscErrorCode SolveStock(KSP ksp, KSP_MXP *mxp, const Mat_MXP *mat, const char *why)
 {
+  const PetscBool standIn = MxpNeedsStandIn(ksp, mat);
+
   PetscFunctionBegin;
+  if (standIn) why = "this method cannot use vectors on a GPU, so an equivalent one ran";
   mxp->info = (KSPMXPInfo){.vectors          = MXP_PRECISION_DOUBLE,
                            .matrix           = MXP_PRECISION_DOUBLE,
                            .narrowIterations = mxp->info.narrowIterations,
                            .escalations      = mxp->info.escalations,
                            .why              = why};
   ksp->ttol = -1; /* until the default test is started */
-  PetscCall(KSPMXPSolveStock(ksp, mxp));
-  mxp->checking             = PETSC_TRUE;
-  const PetscErrorCode code = MxpVerifyStock(ksp, mxp);
+  if (!standIn) PetscCall(KSPMXPSolveStock(ksp, mxp));
+  mxp->checking       = PETSC_TRUE;
+  PetscErrorCode code = standIn ? MxpStandIn(ksp, mxp) : PETSC_SUCCESS;
+  if (!code) code = MxpVerifyStock(ksp, mxp);
   mxp->checking = mxp->leastSquares = PETSC_FALSE;
   mxp->normalGoal                   = 0;
   PetscCall(code);

@@ -108,7 +108,10 @@ PetscErrorCode MxpVerifyStock(KSP ksp, KSP_MXP *mxp)
   if (!needs) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(FindOwnRule(ksp, mxp));
   PetscCall(MxpTrueNorm(ksp, mxp, &r, &norm));
-  if (norm <= ksp->rnorm && !mxp->leastSquares && mxp->normalGoal == 0) PetscFunctionReturn(PETSC_SUCCESS);
+  /* A user's test is spared a second call if it must have made the claim itself. Methods make others, as CG does when r is orthogonal to z. */
+  const PetscBool users =
+      (PetscBool)(ksp->converged != KSPConvergedDefault && (reason == KSP_CONVERGED_RTOL || reason == KSP_CONVERGED_USER) && !mxp->leastSquares);
+  if (users && norm <= ksp->rnorm) PetscFunctionReturn(PETSC_SUCCESS);
   while (isfinite(norm)) {
     KSPConvergedReason verdict;
 

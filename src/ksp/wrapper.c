@@ -111,28 +111,6 @@ static PetscErrorCode CallInDouble(KSP ksp, KSP_MXP *mxp, PetscErrorCode (*call)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Two methods keep the host's arrays of their vectors after restoring them. So on a GPU, those vectors must stay on the host. */
-static PetscErrorCode SolveOnHostIfNeeded(KSP ksp, const KSP_MXP *mxp)
-{
-  Vec       own[] = {ksp->vec_sol, ksp->vec_rhs};
-  PetscBool keeps, bound[2];
-  VecType   ours = NULL;
-
-  PetscFunctionBegin;
-  PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp, &keeps, KSPIBCGS, KSPFBCGSR, ""));
-  if (keeps) PetscCall(VecMXPGetType(ksp->work[0], &ours));
-  if (!ours) PetscFunctionReturn(mxp->stock.solve(ksp));
-  for (PetscInt i = 0; i < ksp->nwork; i++) PetscCall(VecBindToCPU(ksp->work[i], PETSC_TRUE));
-  for (int i = 0; i < 2; i++) {
-    PetscCall(VecBoundToCPU(own[i], &bound[i]));
-    PetscCall(VecBindToCPU(own[i], PETSC_TRUE));
-  }
-  const PetscErrorCode code = mxp->stock.solve(ksp);
-  for (int i = 0; i < 2; i++) PetscCall(VecBindToCPU(own[i], bound[i]));
-  PetscCall(code);
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 PetscErrorCode KSPMXPSolveStock(KSP ksp, KSP_MXP *mxp)
 {
   PetscFunctionBegin;
@@ -149,7 +127,7 @@ PetscErrorCode KSPMXPSolveStock(KSP ksp, KSP_MXP *mxp)
     PetscCall(KSPMXPHookSolve(ksp, mxp));
   }
   mxp->postponed = PETSC_FALSE;
-  PetscCall(SolveOnHostIfNeeded(ksp, mxp));
+  PetscCall(mxp->stock.solve(ksp));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
