@@ -351,6 +351,24 @@ static PetscErrorCode Auto(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* On a small problem auto is fused, unless the diagonal varies widely. */
+static PetscErrorCode SmallAuto(void)
+{
+  System  system;
+  Outcome o;
+
+  PetscFunctionBeginUser;
+  for (int contrast = 0; contrast < 2; contrast++) {
+    PetscCall(Create(&methods[4], MXP_PRECISION_AUTO, &system));
+    if (contrast)
+      FOR_BOTH(&system, side) PetscCall(TestSetEntry(side->A, 0, 0, 1e6));
+    PetscCall(SystemSolve(&system, &o));
+    Expect(o.residual <= TOLERANCE && o.info.fused == !contrast && o.info.vectors == MXP_PRECISION_DOUBLE, "it ran as it did because %s", o.info.why);
+    PetscCall(SystemDestroy(&system));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode EmptyRankAndHostVectors(void)
 {
   System system;
@@ -377,5 +395,6 @@ const TestCase TestCases[] = {CASE(SidesAndPrecisions),
                               CASE(UnattainableAndTrivial),
                               CASE(Widens),
                               CASE(Auto),
+                              CASE(SmallAuto),
                               CASE(EmptyRankAndHostVectors),
                               {NULL}};

@@ -548,7 +548,7 @@ static PetscErrorCode Degenerate(void)
   PetscFunctionBeginUser;
   PetscCall(Open("diffusion7", &system));
   for (int kind = 0; kind < 5; kind++) {
-    const char *more[] = {"", "-pc_type redundant", "-ksp_max_it 0", "-ksp_max_it 1", "-pc_type bjacobi"};
+    const char *more[] = {"", "-pc_type redundant", "-ksp_max_it 0", "-ksp_max_it 1", "-pc_type bjacobi -sub_pc_factor_mat_solver_type petsc"};
 
     FOR_BOTH(&system, side) {
       PetscCall(kind ? ProblemFill(side->b, 0) : VecSet(side->b, 0));

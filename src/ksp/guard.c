@@ -32,7 +32,6 @@ static PetscErrorCode HasContrast(Mat A, Mat_MXP *mat, PetscBool *contrast)
 
   PetscFunctionBegin;
   if (!mat->surveyed || mat->surveyedPattern != A->nonzerostate) {
-    PetscCall(MatMXPRefresh(A, mat)); /* which makes the diagonal quick to get */
     PetscCall(MatCreateVecs(A, NULL, &diagonal));
     PetscCall(MatGetDiagonal(A, diagonal));
     PetscCall(VecAbs(diagonal));
@@ -47,6 +46,16 @@ static PetscErrorCode HasContrast(Mat A, Mat_MXP *mat, PetscBool *contrast)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* With contrast, any change of rounding can double BiCGStab's iterations, or halve them. A small problem has too little to gain from that gamble. */
+PetscErrorCode MxpGuardPrefersStock(const KSP_MXP *mxp, Mat A, Mat_MXP *mat, PetscBool *stock)
+{
+  PetscFunctionBegin;
+  *stock = PETSC_FALSE;
+  if (mxp->method == &MxpBCGSMethod && MxpGuardIsAuto(mxp, mat) && A->assembled && A->rmap->N == A->cmap->N) PetscCall(MxpGuardIsSmall(A, mat, stock));
+  if (*stock) PetscCall(HasContrast(A, mat, stock));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* What auto stands for */
 static PetscErrorCode Choose(KSP_MXP *mxp, Mat A, Mat_MXP *mat, MXPPrecision *precision)
 {
@@ -54,7 +63,10 @@ static PetscErrorCode Choose(KSP_MXP *mxp, Mat A, Mat_MXP *mat, MXPPrecision *pr
 
   PetscFunctionBegin;
   PetscCall(MxpGuardIsSmall(A, mat, &small));
-  if (!small && mxp->method == &MxpBCGSMethod) PetscCall(HasContrast(A, mat, &contrast));
+  if (!small && mxp->method == &MxpBCGSMethod) {
+    PetscCall(MatMXPRefresh(A, mat)); /* which makes the diagonal quick to get */
+    PetscCall(HasContrast(A, mat, &contrast));
+  }
   *precision = MXP_PRECISION_DOUBLE;
   if (small) mxp->info.why = "the problem is too small to gain from narrow storage";
   else if (contrast) mxp->info.why = "the diagonal varies so much that narrow vectors would slow BiCGStab";
