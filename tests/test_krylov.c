@@ -351,6 +351,40 @@ static PetscErrorCode Auto(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode Count(KSP ksp, PetscInt iteration, PetscReal norm, void *calls)
+{
+  ++*(PetscInt *)calls;
+  return PETSC_SUCCESS;
+}
+
+/* In single, BiCGStab is still far from the tolerance when fp64 has met it. A limit that stock cannot meet either shows monitors one run. */
+static PetscErrorCode LowLimit(void)
+{
+  System   system;
+  Outcome  o;
+  Mat      A;
+  PetscInt calls = 0, needed;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatCreateAIJ(PETSC_COMM_WORLD, PETSC_DECIDE, PETSC_DECIDE, 12, 12, 1, NULL, 0, NULL, &A));
+  for (PetscInt i = 0; i < 12; i++) PetscCall(MatSetValue(A, i, i, pow(5.3, (double)i), INSERT_VALUES));
+  PetscCall(TestAssemble(A));
+  PetscCall(SystemCreate(A, &system));
+  PetscCall(SystemSetSolver(&system, KSPBCGS, PCNONE, KSP_NORM_UNPRECONDITIONED, 1e-8, MXP_PRECISION_SINGLE));
+  PetscCall(KSPSolve(system.stock.ksp, system.stock.b, system.stock.x));
+  PetscCall(KSPGetIterationNumber(system.stock.ksp, &needed));
+  for (int enough = 0; enough < 2; enough++) {
+    PetscCall(SystemSetSolver(&system, KSPBCGS, PCNONE, KSP_NORM_UNPRECONDITIONED, 1e-8, MXP_PRECISION_SINGLE));
+    PetscCall(KSPMonitorSet(system.ours.ksp, Count, &calls, NULL));
+    FOR_BOTH(&system, side) PetscCall(KSPSetTolerances(side->ksp, PETSC_CURRENT, PETSC_CURRENT, PETSC_UNLIMITED, enough ? 3 * needed / 2 : 3));
+    PetscCall(SystemSolve(&system, &o));
+    if (enough) Expect(o.stockReason > 0 && o.reason > 0 && o.residual <= 1e-8 && !o.info.fused, "%s, because %s", KSPConvergedReasons[o.reason], o.info.why);
+    else Expect(o.reason == KSP_DIVERGED_ITS && o.info.fused && calls == 4, "the monitor is called %d times", (int)calls);
+  }
+  PetscCall(SystemDestroy(&system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* On a small problem auto is fused, unless the diagonal varies widely. */
 static PetscErrorCode SmallAuto(void)
 {
@@ -396,5 +430,6 @@ const TestCase TestCases[] = {CASE(SidesAndPrecisions),
                               CASE(Widens),
                               CASE(Auto),
                               CASE(SmallAuto),
+                              CASE(LowLimit),
                               CASE(EmptyRankAndHostVectors),
                               {NULL}};

@@ -730,6 +730,28 @@ static PetscErrorCode Transposes(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Vectors that no option reached. On a GPU, stock's factors and transposed products would not write to them. */
+static PetscErrorCode HostVectors(void)
+{
+  System    system;
+  Outcome   o;
+  PetscReal distance;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open("convection7", &system));
+  PetscCall(SystemUseHostVectors(&system));
+  FOR_EACH(method, "gmres -pc_type bjacobi", "gmres -pc_type asm -ksp_mxp_precision single", "bicg", "tfqmr -pc_type bjacobi")
+  {
+    PetscCall(Configure(&system, method, ""));
+    PetscCall(ExpectSolved(&system, &o));
+  }
+  FOR_BOTH(&system, side) PetscCall(MatMultTranspose(side->A, side->b, side->x));
+  PetscCall(TestDistance(system.ours.x, system.stock.x, &distance));
+  Expect(distance <= 1e-14, "the transposed product is off by %g", distance);
+  PetscCall(Close(&system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode ExplicitTranspose(void)
 {
   System  system;
@@ -1079,6 +1101,7 @@ const TestCase TestCases[] = {CASE(EveryMethod),
                               CASE(InnerCutShort),
                               CASE(Shells),
                               CASE(Transposes),
+                              CASE(HostVectors),
                               CASE(ExplicitTranspose),
                               CASE(WrongScale),
                               CASE(OwnClaim),

@@ -89,7 +89,7 @@ static PetscErrorCode Restart(MxpGMRES *g, Ending ending, PetscReal promised, Pe
   PetscCall(MxpSystemTest(s, *norm));
   if (ksp->reason) PetscFunctionReturn(PETSC_SUCCESS);
 
-  if (ending == EXHAUSTED) s->lags = PETSC_TRUE;
+  if (ending == EXHAUSTED || (narrow && ending == CLAIMED)) s->lags = PETSC_TRUE;
   if (trouble) PetscCall(MxpSystemWiden(s, trouble));
   else if (!narrow && (ending == BROKEN || !isfinite(*norm))) ksp->reason = KSP_DIVERGED_BREAKDOWN;
   else if (!narrow && ending == CLAIMED && MxpClaimFails(&s->claim, claim, *norm)) ksp->reason = KSP_DIVERGED_BREAKDOWN;
@@ -121,6 +121,7 @@ static PetscErrorCode Iterate(MxpSystem *s)
   if (!isfinite(norm) || norm == 0) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MxpSystemMonitor(s, norm));
   PetscCall(MxpSystemTest(s, norm));
+  s->lags = (PetscBool)(MxpBytes(s->mxp->info.vectors) < sizeof(float) || MxpBytes(s->mxp->rounded) < sizeof(float) || s->mat->bits);
   while (!ksp->reason && norm != 0) {
     PetscCall(Cycle(g, norm, &ending));
 

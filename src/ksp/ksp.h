@@ -32,7 +32,8 @@ typedef enum {
   MXP_VEC_INPUT,
   MXP_VEC_GUESS,
   MXP_VEC_SOLUTION,
-  MXP_VEC_WIDE_X, /* these two stand in for narrow vectors of the user */
+  MXP_VEC_FIRST_RUN,
+  MXP_VEC_WIDE_X, /* these two stand in for vectors of the user that are narrow, or not on the GPU */
   MXP_VEC_WIDE_B,
   MXP_VECS
 } MxpVecId;
@@ -55,6 +56,7 @@ struct KSP_MXP {
   PetscBool      inner;     /* it served another solver */
   PetscBool      foreign;   /* its fused loop applied the operator and the preconditioner through PETSc, in fp64 */
   PetscBool      restarts;  /* some such solve has outlasted a cycle */
+  PetscBool      cutShort;  /* a solve ran out of iterations, and stock did no better */
   PetscBool      postponed; /* stock's setup, whose vectors a fused loop does not need */
   PetscBool      early;     /* the setup was asked for before there was a solution vector */
   Vec            vec[MXP_VECS];

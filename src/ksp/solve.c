@@ -7,6 +7,8 @@
 #define CLOSE         0.9
 #define CLOSE_IF_LAGS (1.0 / 3)
 
+#define NO_BETTER 2 /* a residual norm within this factor of stock's */
+
 MxpSolveCounts MxpSolves;
 
 static int depth; /* of solves in progress: most preconditioners give their solvers the nest level of the outer one */
@@ -52,7 +54,7 @@ static PetscErrorCode SolveAllStock(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP 
 }
 
 /* Whether stock might end a failed solve in another way. Not if the user is cutting it short, far from the tolerance. */
-static PetscBool MightDiffer(KSP ksp, const KSP_MXP *mxp)
+static PetscBool MightDiffer(KSP ksp, const KSP_MXP *mxp, const Mat_MXP *mat, PetscBool small)
 {
   const MxpSystem *s      = mxp->info.fused ? mxp->system : NULL;
   const PetscBool  narrow = (PetscBool)(mxp->info.narrowIterations || mxp->info.escalations);
@@ -64,23 +66,66 @@ static PetscBool MightDiffer(KSP ksp, const KSP_MXP *mxp)
   if (ksp->max_it >= LONG_SOLVE) return PETSC_TRUE;
   if (mxp->inner) return PETSC_FALSE; /* the outer solver takes what it gets */
 
+  /* Rounding can hold a solve back without bound if it has fewer bits than single, or is small. */
+  const PetscBool coarse =
+      (PetscBool)(mat->bits || mxp->info.escalations || MxpBytes(mxp->info.matrix) < sizeof(float) || MxpBytes(mxp->info.vectors) < sizeof(float));
+  if ((small || coarse) && s && s->lags && !mxp->cutShort && ksp->converged == KSPConvergedDefault) return PETSC_TRUE;
+
   const PetscReal first = s ? s->first : ksp->rnorm0, smallest = s ? s->smallest : ksp->rnorm;
   const PetscReal goal = ksp->converged == KSPConvergedDefault ? ksp->ttol / first : ksp->rtol;
   return (PetscBool)(smallest <= first * pow(goal, s && s->lags ? CLOSE_IF_LAGS : CLOSE));
 }
 
+static PetscErrorCode Rerun(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat)
+{
+  PetscFunctionBegin;
+  PetscCall(ksp->guess_zero ? VecSet(ksp->vec_sol, 0) : VecCopy(mxp->vec[MXP_VEC_GUESS], ksp->vec_sol));
+  ksp->reason = KSP_CONVERGED_ITERATING;
+  ksp->its    = 0;
+  PetscCall(SolveAllStock(ksp, mxp, A, mat, "the solve failed, and was repeated with PETSc's own loop and products"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Repeats a solve that ran out of iterations, unseen by monitors and the history. If stock does no better, the first run stands. */
+static PetscErrorCode Try(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat, PetscBool *stands)
+{
+  const struct _p_KSP before = *ksp;
+  const KSPMXPInfo    info   = mxp->info;
+  Vec                 x;
+
+  PetscFunctionBegin;
+  PetscCall(KSPMXPGetVec(mxp, MXP_VEC_FIRST_RUN, ksp->vec_sol, &x));
+  PetscCall(VecCopy(ksp->vec_sol, x));
+  ksp->numbermonitors = 0;
+  ksp->res_hist = ksp->err_hist = NULL;
+  const PetscErrorCode code     = Rerun(ksp, mxp, A, mat);
+  ksp->numbermonitors           = before.numbermonitors;
+  ksp->res_hist                 = before.res_hist;
+  ksp->err_hist                 = before.err_hist;
+  PetscCall(code);
+  *stands = (PetscBool)(ksp->reason == KSP_DIVERGED_ITS && before.rnorm <= NO_BETTER * ksp->rnorm);
+  if (!*stands) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(VecCopy(x, ksp->vec_sol));
+  ksp->its      = before.its;
+  ksp->rnorm    = before.rnorm;
+  mxp->info     = info;
+  mxp->cutShort = PETSC_TRUE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode Repeat(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat, PetscCount history)
 {
   const PetscBool narrow = (PetscBool)(mxp->info.narrowIterations > 0);
+  const PetscBool quiet  = (PetscBool)(ksp->reason == KSP_DIVERGED_ITS && ksp->converged == KSPConvergedDefault && mxp->info.fused);
+  PetscBool       stands = PETSC_FALSE;
 
   PetscFunctionBegin;
   PetscCall(PetscInfo(ksp, "Repeating the solve with PETSc's own loop and products, after %s\n", KSPConvergedReasons[ksp->reason]));
-  PetscCall(ksp->guess_zero ? VecSet(ksp->vec_sol, 0) : VecCopy(mxp->vec[MXP_VEC_GUESS], ksp->vec_sol));
+  if (quiet) PetscCall(Try(ksp, mxp, A, mat, &stands));
+  if (stands) PetscFunctionReturn(PETSC_SUCCESS);
   ksp->res_hist_len = history;
-  ksp->reason       = KSP_CONVERGED_ITERATING;
-  ksp->its          = 0;
+  if (!quiet || ksp->numbermonitors || ksp->res_hist || ksp->err_hist) PetscCall(Rerun(ksp, mxp, A, mat));
   mxp->info.escalations++;
-  PetscCall(SolveAllStock(ksp, mxp, A, mat, "the solve failed, and was repeated with PETSc's own loop and products"));
   if (narrow || ksp->reason > 0) {
     mxp->floor       = narrow ? MXP_ALL_DOUBLE : MXP_ALL_STOCK;
     mxp->floorReason = narrow ? "an earlier solve failed in a narrower precision" : "an earlier solve converged only with PETSc's own loop and products";
@@ -106,7 +151,7 @@ static PetscErrorCode SolveOurs(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   const PetscBool  strict  = ksp->errorifnotconverged;
   const char      *obstacle;
   Vec              guess;
-  PetscBool        stock;
+  PetscBool        stock, small = PETSC_FALSE;
 
   PetscFunctionBegin;
   if (!ksp->nestlevel) PetscCall(MxpOperatorCheckUserArrays(&mat->op, A));
@@ -127,7 +172,8 @@ static PetscErrorCode SolveOurs(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   const PetscErrorCode code = Attempt(ksp, mxp, A, mat, obstacle);
   ksp->errorifnotconverged  = strict;
   PetscCall(code);
-  if ((mxp->info.fused || (mat->home->separate && mat->exact)) && MightDiffer(ksp, mxp)) PetscCall(Repeat(ksp, mxp, A, mat, history));
+  if (ksp->reason == KSP_DIVERGED_ITS && !mxp->inner) PetscCall(MxpGuardIsSmall(A, mat, &small));
+  if ((mxp->info.fused || (mat->home->separate && mat->exact)) && MightDiffer(ksp, mxp, mat, small)) PetscCall(Repeat(ksp, mxp, A, mat, history));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -29,10 +29,10 @@ static PetscErrorCode Clear(KSP_MXP *mxp)
   PetscFunctionBegin;
   PetscCall(MxpSystemDestroy(&mxp->system));
   PetscCall(DestroyVecs(mxp));
-  mxp->restarts = mxp->postponed = PETSC_FALSE;
-  mxp->floor                     = MXP_AS_ASKED;
-  mxp->info                      = (KSPMXPInfo){0};
-  mxp->involved                  = PETSC_FALSE;
+  mxp->restarts = mxp->cutShort = mxp->postponed = PETSC_FALSE;
+  mxp->floor                                     = MXP_AS_ASKED;
+  mxp->info                                      = (KSPMXPInfo){0};
+  mxp->involved                                  = PETSC_FALSE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -83,24 +83,54 @@ static PetscErrorCode KSPReset_MXP(KSP ksp)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Widen(Vec *v, Vec *wide)
+/* The GPU of an operator whose stock code, such as its incomplete factors, would misread the vector, or NULL */
+static PetscErrorCode FindMisreader(KSP ksp, Vec v, const MxpFamily **family)
 {
+  Mat operators[2];
+
   PetscFunctionBegin;
-  if (!*v || !VecMXPNarrowDevice(*v)) PetscFunctionReturn(PETSC_SUCCESS);
-  if (!*wide) PetscCall(VecMXPCreateDouble(*v, wide));
+  *family = NULL;
+  PetscCall(KSPGetOperators(ksp, &operators[0], &operators[1]));
+  for (int i = 0; i < 2; i++) {
+    Mat_MXP  *mat;
+    PetscBool misreads = PETSC_FALSE;
+
+    PetscCall(MatMXPQuery(operators[i], &mat));
+    if (mat) PetscCall(MatMXPStockMisreads(operators[i], mat, v, &misreads));
+    if (misreads) *family = mat->family;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Puts a copy in place of a vector that stock code cannot be given. A duplicate that is converted keeps its ghosts and its DM. */
+static PetscErrorCode Widen(KSP ksp, Vec *v, Vec *wide)
+{
+  const MxpFamily *family;
+
+  PetscFunctionBegin;
+  if (!*v) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(FindMisreader(ksp, *v, &family));
+  if (!family && !VecMXPNarrowDevice(*v)) PetscFunctionReturn(PETSC_SUCCESS);
+  if (*wide && (*wide)->map->N != (*v)->map->N) PetscCall(VecDestroy(wide));
+  if (!*wide && !family) PetscCall(VecMXPCreateDouble(*v, wide));
+  if (!*wide) {
+    PetscCall(VecDuplicate(*v, wide));
+    PetscCall(VecSetType(*wide, family->stockVecType));
+    PetscCall(VecBindToCPU(*wide, PETSC_FALSE));
+  }
   PetscCall(VecCopy(*v, *wide));
   *v = *wide;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* A method duplicates the user's vectors for its own, and hands them to foreign code. So it must see only fp64 ones. */
+/* A method duplicates the user's vectors for its own, and hands them to foreign code. So it must see only fp64 ones, where the matrix computes. */
 static PetscErrorCode CallInDouble(KSP ksp, KSP_MXP *mxp, PetscErrorCode (*call)(KSP), PetscBool solves)
 {
   Vec x = ksp->vec_sol, b = ksp->vec_rhs, wideX = x, wideB = b;
 
   PetscFunctionBegin;
-  PetscCall(Widen(&wideX, &mxp->vec[MXP_VEC_WIDE_X]));
-  PetscCall(Widen(&wideB, &mxp->vec[MXP_VEC_WIDE_B]));
+  PetscCall(Widen(ksp, &wideX, &mxp->vec[MXP_VEC_WIDE_X]));
+  PetscCall(Widen(ksp, &wideB, &mxp->vec[MXP_VEC_WIDE_B]));
   ksp->vec_sol              = wideX;
   ksp->vec_rhs              = wideB;
   const PetscErrorCode code = call(ksp);

@@ -55,6 +55,21 @@ PetscErrorCode MatMXPRefresh(Mat A, Mat_MXP *mxp)
   return Update(A, mxp, AnyStorage(mxp), PETSC_FALSE);
 }
 
+/* Stock's GPU code takes device arrays from any vector without a check, and the host's array of a plain or bound one never sees the result. */
+PetscErrorCode MatMXPStockMisreads(Mat A, const Mat_MXP *mxp, Vec v, PetscBool *misreads)
+{
+  PetscBool matrixBound, bound;
+
+  PetscFunctionBegin;
+  *misreads = PETSC_FALSE;
+  if (!mxp->family->native || VecMXPNarrowDevice(v)) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MatBoundToCPU(A, &matrixBound));
+  PetscCall(VecBoundToCPU(v, &bound));
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)v, misreads, VECSEQ, VECMPI, ""));
+  *misreads = (PetscBool)(!matrixBound && (*misreads || (bound && v->petscnative)));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscBool AllDouble(Vec x, Vec z, Vec y)
 {
   return (PetscBool)(!VecMXPNarrowDevice(x) && !VecMXPNarrowDevice(y) && !(z && VecMXPNarrowDevice(z)));
@@ -134,15 +149,17 @@ static PetscErrorCode MatResidual_MXP(Mat A, Vec b, Vec x, Vec r)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Stock does exact transposed products on fp64 vectors. Others need a packed transpose. */
+/* Stock does exact transposed products on its own vectors. Others need a packed transpose. */
 static PetscErrorCode MultiplyTranspose(Mat A, Vec x, Vec z, Vec y)
 {
   Mat_MXP  *mxp, *transposed;
-  PetscBool stale;
+  PetscBool stale, foreignX, foreignY;
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
-  if (mxp->exact && AllDouble(x, z, y)) {
+  PetscCall(MatMXPStockMisreads(A, mxp, x, &foreignX));
+  PetscCall(MatMXPStockMisreads(A, mxp, y, &foreignY));
+  if (mxp->exact && AllDouble(x, z, y) && !foreignX && !foreignY) {
     if (z) PetscCall(VecCopy(z, y)); /* stock's product on a GPU adds what y held, even if z is another vector */
     PetscCall(z ? mxp->stock.multtransposeadd(A, x, y, y) : mxp->stock.multtranspose(A, x, y));
     PetscFunctionReturn(PETSC_SUCCESS);
@@ -178,6 +195,7 @@ static PetscErrorCode MatProductSetFromOptions_MXP_Dense(Mat C)
   Mat          A = C->product->A, B = C->product->B;
   Mat_MXP     *mxp;
   PetscMemType where;
+  PetscBool    plain;
   char         name[128];
   PetscErrorCode (*stock)(Mat);
 
@@ -188,6 +206,9 @@ static PetscErrorCode MatProductSetFromOptions_MXP_Dense(Mat C)
       (!mxp->exact || (mxp->family->native && PetscMemTypeDevice(where) && A->rmap->N / A->rmap->size >= COLUMN_ROWS)))
     PetscFunctionReturn(PETSC_SUCCESS);
   if (mxp && C->product->type == MATPRODUCT_AtB && !mxp->exact) PetscFunctionReturn(PETSC_SUCCESS);
+  /* Stock converts a block of the host's type to the GPU's and back in each product, which does not survive reuse. */
+  PetscCall(PetscObjectTypeCompare((PetscObject)B, MATSEQDENSE, &plain));
+  if (mxp && mxp->family->native && plain && (C->product->type == MATPRODUCT_AB || C->product->type == MATPRODUCT_AtB)) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(NameDenseProduct(A, ((PetscObject)B)->type_name, name));
   PetscCall(PetscObjectQueryFunction((PetscObject)B, name, &stock));
   if (!stock) stock = A->ops->productsetfromoptions;
