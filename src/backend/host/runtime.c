@@ -1,5 +1,6 @@
 /* The host backend: plain memory, and the widest kernels that the processor can run. */
 #include <stdlib.h>
+#include <sys/mman.h>
 #include "host.h"
 
 MxpFillKernels MxpFill_matrix_portable, MxpFill_matrix_avx2, MxpFill_matrix_avx512, MxpFill_streams_portable, MxpFill_streams_avx2, MxpFill_streams_avx512;
@@ -28,9 +29,14 @@ static const char *Describe(int code)
   return strerror(code);
 }
 
+/* Huge pages spare scattered reads their misses in the TLB, and packing its page faults. They are only a hint. */
 static int Allocate(void **data, size_t bytes, bool pinned)
 {
-  return posix_memalign(data, 64, bytes);
+  const bool large = bytes >= 2 << 20;
+  const int  code  = posix_memalign(data, large ? 4096 : 64, bytes);
+
+  if (!code && large) (void)madvise(*data, bytes, MADV_HUGEPAGE);
+  return code;
 }
 
 static int Release(void *data, bool pinned)
