@@ -85,6 +85,25 @@ static PetscErrorCode Auto(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* On a CPU, auto leaves a scale-free graph to stock, but not a mesh that is only badly ordered. */
+static PetscErrorCode ScaleFree(void)
+{
+  System    system;
+  Outcome   o;
+  PetscBool separate;
+
+  PetscFunctionBeginUser;
+  PetscCall(PetscOptionsHasName(NULL, NULL, "-mxp_host_separate", &separate));
+  for (int hubs = 0; hubs < (TestRanks == 1 ? 2 : 1); hubs++) { /* several ranks each hold only part of a hub */
+    PetscCall(SystemCreateProblem(hubs ? "powerlaw" : "shuffled7", hubs ? 1e-2 : 2e-4, &system));
+    PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_UNPRECONDITIONED, 1e-6, MXP_PRECISION_AUTO));
+    PetscCall(SystemSolve(&system, &o));
+    Expect(o.residual <= 1e-6 && o.info.fused == (!hubs || separate || strcmp(TestMatType, MATMXPAIJ) != 0), "it ran as it did because %s", o.info.why);
+    PetscCall(SystemDestroy(&system));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* A Neumann problem. With a scaling, the null vector is not constant. */
 static PetscErrorCode MakeSingular(Side *side, PetscBool scaled)
 {
@@ -304,6 +323,5 @@ static PetscErrorCode Reasons(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(NormsAndGuesses), CASE(Problems),   CASE(Auto),     CASE(NullSpaces),
-                              CASE(Inconsistent),    CASE(FixedSteps), CASE(SameBits), CASE(HostVectors),
-                              CASE(EmptyRank),       CASE(Reasons),    {NULL}};
+const TestCase TestCases[] = {CASE(NormsAndGuesses), CASE(Problems), CASE(Auto),        CASE(ScaleFree), CASE(NullSpaces), CASE(Inconsistent),
+                              CASE(FixedSteps),      CASE(SameBits), CASE(HostVectors), CASE(EmptyRank), CASE(Reasons),    {NULL}};

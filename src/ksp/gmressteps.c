@@ -25,6 +25,17 @@ PetscErrorCode MxpGMRESReserve(MxpGMRES *g, PetscInt room)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Large allocations all start at one place in a page. Read side by side, they would fight for one set of a CPU's cache. */
+static size_t Stagger(PetscInt j)
+{
+  return (size_t)j * 384 % 4096;
+}
+
+static void *Basis(const MxpGMRES *g, PetscInt j)
+{
+  return (char *)g->basis[j].data + Stagger(j);
+}
+
 static Vec Kept(const MxpGMRES *g, MxpVecId id)
 {
   return g->system->mxp->vec[id];
@@ -69,8 +80,7 @@ static PetscErrorCode Launch(MxpGMRES *g, MxpExtendArgs args, double factor, con
   MxpOperand from = {0}, to = {0};
 
   PetscFunctionBegin;
-  for (int i = 0; i < padded; i++)
-    g->term[i] = (MxpBasisTerm){g->basis[PetscMin(i, args.terms - 1)].data, i < args.terms ? factor * coefficient[i] / g->unit : 0};
+  for (int i = 0; i < padded; i++) g->term[i] = (MxpBasisTerm){Basis(g, PetscMin(i, args.terms - 1)), i < args.terms ? factor * coefficient[i] / g->unit : 0};
   PetscCall(MxpUpload(s->device, g->terms.data, g->term, padded * sizeof(*g->term)));
   args.term   = g->terms.data;
   args.stream = (MxpStream){s->length, g->precision, args.stream.result ? args.stream.result : s->device->results.data};
@@ -90,15 +100,15 @@ static PetscErrorCode AddVector(MxpGMRES *g, MxpScaled w, double norm)
 {
   MxpSystem      *s       = g->system;
   const PetscBool foreign = s->mxp->foreign;
-  MxpBuffer      *next    = &g->basis[g->arnoldi.size];
+  const PetscInt  next    = g->arnoldi.size;
   const size_t    bytes   = (size_t)MxpDivideUp(s->length, MXP_BASIS_PADDING) * MXP_BASIS_PADDING * MxpBytes(g->precision);
   const MxpScaled input   = {MxpSystemArray(s, g->input.data), Diagonal(s, PC_RIGHT), 1 / g->unit};
 
   PetscFunctionBegin;
   PetscCall(PetscLogEventBegin(MXP_GMRESSteps, s->A, 0, 0, 0));
-  PetscCall(MxpReserve(s->device, bytes, next));
+  PetscCall(MxpReserve(s->device, bytes + Stagger(next), &g->basis[next]));
   w.scale = g->unit / norm;
-  PetscCall(Launch(g, (MxpExtendArgs){.w = w, .terms = (int)g->arnoldi.size, .next = next->data, .out = input}, -w.scale, g->arnoldi.h,
+  PetscCall(Launch(g, (MxpExtendArgs){.w = w, .terms = (int)next, .next = Basis(g, next), .out = input}, -w.scale, g->arnoldi.h,
                    foreign ? Kept(g, MXP_VEC_RESIDUAL) : NULL, foreign ? Kept(g, MXP_VEC_INPUT) : NULL));
   PetscCall(PetscLogEventEnd(MXP_GMRESSteps, s->A, 0, 0, 0));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -147,7 +157,7 @@ static PetscErrorCode FormDots(MxpGMRES *g, double *square)
   MxpSystem      *s     = g->system;
   MxpArnoldi     *a     = &g->arnoldi;
   const PetscInt  count = a->size + 1, chunks = (PetscInt)MxpDivideUp(count, MXP_BASIS_DOTS);
-  MxpProjectArgs  args = {{s->length, g->precision}, Product(s), g->basis[a->size].data};
+  MxpProjectArgs  args = {{s->length, g->precision}, Product(s), Basis(g, a->size)};
   MxpOperand      w    = {0};
   MxpProjections *sums;
 
@@ -160,7 +170,7 @@ static PetscErrorCode FormDots(MxpGMRES *g, double *square)
   for (PetscInt c = 0; c < chunks; c++) {
     args.stream.result = sums[c].w;
     args.count         = (int)PetscMin(count - c * MXP_BASIS_DOTS, MXP_BASIS_DOTS);
-    for (int i = 0; i < MXP_BASIS_DOTS; i++) args.vector[i] = i < args.count ? g->basis[c * MXP_BASIS_DOTS + i].data : args.newest;
+    for (int i = 0; i < MXP_BASIS_DOTS; i++) args.vector[i] = i < args.count ? Basis(g, c * MXP_BASIS_DOTS + i) : args.newest;
     MxpLaunch(s->device, Project, &args);
   }
   PetscCall(MxpOperandRestore(&w));

@@ -46,13 +46,23 @@ static PetscErrorCode HasContrast(Mat A, Mat_MXP *mat, PetscBool *contrast)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* With contrast, any change of rounding can double BiCGStab's iterations, or halve them. A small problem has too little to gain from that gamble. */
-PetscErrorCode MxpGuardPrefersStock(const KSP_MXP *mxp, Mat A, Mat_MXP *mat, PetscBool *stock)
+/* Why auto runs PETSc's own loop and products, or NULL */
+PetscErrorCode MxpGuardPrefersStock(const KSP_MXP *mxp, Mat A, Mat_MXP *mat, const char **why)
 {
+  PetscBool stock = PETSC_FALSE;
+
   PetscFunctionBegin;
-  *stock = PETSC_FALSE;
-  if (mxp->method == &MxpBCGSMethod && MxpGuardIsAuto(mxp, mat) && A->assembled && A->rmap->N == A->cmap->N) PetscCall(MxpGuardIsSmall(A, mat, stock));
-  if (*stock) PetscCall(HasContrast(A, mat, stock));
+  *why = NULL;
+  if (!mxp->method || mxp->method == &MxpGMRESMethod || !MxpGuardIsAuto(mxp, mat) || !A->assembled || A->rmap->N != A->cmap->N)
+    PetscFunctionReturn(PETSC_SUCCESS);
+  /* Each entry of x that is read costs a CPU a whole cache line, in any precision. */
+  if (!mat->home->separate && mat->exact) PetscCall(MxpIsScaleFree(A, &stock));
+  if (stock) *why = "a CPU gains nothing from packing a scale-free graph";
+  if (stock || mxp->method != &MxpBCGSMethod) PetscFunctionReturn(PETSC_SUCCESS);
+  /* With contrast, any change of rounding can double BiCGStab's iterations, or halve them. A small problem has too little to gain from that gamble. */
+  PetscCall(MxpGuardIsSmall(A, mat, &stock));
+  if (stock) PetscCall(HasContrast(A, mat, &stock));
+  if (stock) *why = "the problem is small, and its diagonal varies so much that rounding decides BiCGStab's course";
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -96,7 +96,7 @@ PETSC_INTERN MxpSolveCounts MxpSolves;
 
 /* The guard: which precisions a solve uses. They are in info.vectors and info.matrix, the same on all ranks. */
 PETSC_INTERN PetscErrorCode MxpGuardIsSmall(Mat, const Mat_MXP *, PetscBool *);
-PETSC_INTERN PetscErrorCode MxpGuardPrefersStock(const KSP_MXP *, Mat, Mat_MXP *, PetscBool *);
+PETSC_INTERN PetscErrorCode MxpGuardPrefersStock(const KSP_MXP *, Mat, Mat_MXP *, const char **);
 PETSC_INTERN PetscErrorCode MxpGuardStart(KSP_MXP *, Mat, Mat_MXP *);
 PETSC_INTERN PetscErrorCode MxpGuardWiden(KSP_MXP *, Mat, Mat_MXP *, const char *);
 PETSC_INTERN PetscBool      MxpGuardIsAuto(const KSP_MXP *, const Mat_MXP *);

@@ -151,14 +151,13 @@ static PetscErrorCode SolveOurs(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   const PetscBool  strict  = ksp->errorifnotconverged;
   const char      *obstacle;
   Vec              guess;
-  PetscBool        stock, small = PETSC_FALSE;
+  PetscBool        small = PETSC_FALSE;
 
   PetscFunctionBegin;
   if (!ksp->nestlevel) PetscCall(MxpOperatorCheckUserArrays(&mat->op, A));
   if (mxp->floor == MXP_ALL_STOCK) PetscFunctionReturn(SolveAllStock(ksp, mxp, A, mat, mxp->floorReason));
-  PetscCall(MxpGuardPrefersStock(mxp, A, mat, &stock));
-  if (stock)
-    PetscFunctionReturn(SolveAllStock(ksp, mxp, A, mat, "the problem is small, and its diagonal varies so much that rounding decides BiCGStab's course"));
+  PetscCall(MxpGuardPrefersStock(mxp, A, mat, &obstacle));
+  if (obstacle) PetscFunctionReturn(SolveAllStock(ksp, mxp, A, mat, obstacle));
   PetscCall(MxpFindObstacle(ksp, mxp, A, mat, &obstacle));
   /* On a CPU, stock's loop has stock's products already. */
   if (obstacle && (mxp->inner || !mat->home->separate || !mat->exact)) PetscFunctionReturn(SolveStock(ksp, mxp, mat, obstacle));

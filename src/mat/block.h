@@ -96,6 +96,7 @@ PETSC_INTERN void           MxpBlockSetMirrored(MxpBlock *, PetscBool);
 /* Guesses from a sample, which only ever affect speed */
 PETSC_INTERN int            MxpGuessBlockSize(const MxpCSR *);
 PETSC_INTERN void           MxpGuessBand(const MxpCSR *, MxpBand *);
+PETSC_INTERN PetscBool      MxpGuessScaleFree(const MxpCSR *);
 PETSC_INTERN PetscErrorCode MxpGuessSymmetric(MxpDevice *, const MxpCSR *, PetscBool *);
 PETSC_INTERN PetscErrorCode MxpGuessValues(MxpDevice *, const MxpCSR *, double *, PetscBool *);
 

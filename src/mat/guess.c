@@ -113,3 +113,21 @@ PetscErrorCode MxpGuessValues(MxpDevice *device, const MxpCSR *csr, double *larg
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
+
+/* Some rows are hubs, and most have columns all over the matrix. */
+PetscBool MxpGuessScaleFree(const MxpCSR *csr)
+{
+  const PetscInt entries = csr->start[csr->rows], ordinary = PetscMax(MXP_SHORT_ROW, 3 * (entries / PetscMax(csr->rows, 1)));
+  PetscInt       inHubs = 0, filled = 0, scattered = 0;
+
+  for (int i = 0; i < SAMPLES && entries; i++) {
+    const PetscInt row = (PetscInt)Sample(i, csr->rows);
+
+    if (MxpRowLength(csr, row) < 2) continue;
+    filled++;
+    scattered += csr->column[csr->start[row + 1] - 1] - csr->column[csr->start[row]] > csr->columns / 4;
+  }
+  if (2 * scattered <= filled) return PETSC_FALSE;
+  for (PetscInt row = 0; row < csr->rows; row++) inHubs += MxpRowLength(csr, row) > ordinary ? MxpRowLength(csr, row) : 0;
+  return (PetscBool)(inHubs > entries / 50);
+}

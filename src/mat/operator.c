@@ -38,6 +38,20 @@ static PetscErrorCode GetPattern(Mat block, MxpCSR *csr)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Collective: whether some rank's local block looks so */
+PetscErrorCode MxpIsScaleFree(Mat A, PetscBool *scaleFree)
+{
+  Mat    blocks[MXP_BLOCKS];
+  MxpCSR csr;
+
+  PetscFunctionBegin;
+  PetscCall(MxpGetBlocks(A, blocks));
+  PetscCall(GetPattern(blocks[MXP_LOCAL], &csr));
+  *scaleFree = MxpGuessScaleFree(&csr);
+  PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, scaleFree, 1, MPI_C_BOOL, MPI_LOR, PetscObjectComm((PetscObject)A)));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Only if the values are there. Asking otherwise would make stock's device copy. */
 static PetscErrorCode GetDeviceArrays(MxpDevice *device, Mat block, MxpCSR *csr)
 {

@@ -70,6 +70,7 @@ PETSC_INTERN PetscErrorCode MxpOperatorApply(MxpOperator *, const MxpProduct *);
 PETSC_INTERN PetscErrorCode MxpOperatorLog(MxpOperator *, PetscInt, PetscBool);
 PETSC_INTERN void           MxpOperatorPrecisions(const MxpOperator *, MXPPrecision *, MXPPrecision *);
 PETSC_INTERN PetscErrorCode MxpOperatorDestroy(MxpOperator *);
+PETSC_INTERN PetscErrorCode MxpIsScaleFree(Mat, PetscBool *);
 PETSC_INTERN PetscErrorCode MxpMarkHostNewer(Mat);
 PETSC_INTERN PetscErrorCode MxpGetBlocks(Mat, Mat[MXP_BLOCKS]);
 
