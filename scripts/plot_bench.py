@@ -10,7 +10,7 @@ SERIES = {
     "exact": "MatMult, exact (format alone)",
     "single": "MatMult, single",
     "half": "MatMult, half values",
-    "solve": "CG + Jacobi",
+    "solve": "Solve with Jacobi: CG, or GMRES on convection7",
 }
 
 
