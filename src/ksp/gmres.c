@@ -91,8 +91,8 @@ static PetscErrorCode Restart(MxpGMRES *g, Ending ending, PetscReal promised, Pe
 
   if (ending == EXHAUSTED || (narrow && ending == CLAIMED)) s->lags = PETSC_TRUE;
   if (trouble) PetscCall(MxpSystemWiden(s, trouble));
-  else if (!narrow && (ending == BROKEN || !isfinite(*norm))) ksp->reason = KSP_DIVERGED_BREAKDOWN;
-  else if (!narrow && ending == CLAIMED && MxpClaimFails(&s->claim, claim, *norm)) ksp->reason = KSP_DIVERGED_BREAKDOWN;
+  else if (!narrow && (ending == BROKEN || !isfinite(*norm) || (ending == CLAIMED && MxpClaimFails(&s->claim, claim, *norm))))
+    ksp->reason = KSP_DIVERGED_BREAKDOWN;
   else if (ending == FULL && mxp->foreign && !mxp->restarts) {
     mxp->restarts = PETSC_TRUE;
     PetscCall(MxpSystemReconsider(s));

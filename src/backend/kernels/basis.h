@@ -7,10 +7,10 @@
 
 #include "vector.h"
 
-#define MXP_BASIS_PADDING (MXP_GROUP * MXP_TILE) /* the length of a vector is rounded up to a multiple of this */
-#define MXP_BASIS_DOTS    8                      /* vectors in one Project */
-#define MXP_BASIS_BATCH   4                      /* terms whose loads are in flight together */
-#define MXP_BASIS_AHEAD   512                    /* bytes that the host prefetches */
+#define MXP_BASIS_PADDING ((int64_t)MXP_GROUP * MXP_TILE) /* the length of a vector is rounded up to a multiple of this */
+#define MXP_BASIS_DOTS    8                               /* vectors in one Project */
+#define MXP_BASIS_BATCH   4                               /* terms whose loads are in flight together */
+#define MXP_BASIS_AHEAD   512                             /* bytes that the host prefetches */
 
 MXP_INLINE char *MxpBasisGroup(const void *vector, const MXPPrecision precision, const MxpGroup g)
 {
