@@ -112,12 +112,11 @@ static PetscErrorCode Widen(KSP ksp, Vec *v, Vec *wide)
   PetscCall(FindMisreader(ksp, *v, &family));
   if (!family && !VecMXPNarrowDevice(*v)) PetscFunctionReturn(PETSC_SUCCESS);
   if (*wide && (*wide)->map->N != (*v)->map->N) PetscCall(VecDestroy(wide));
-  if (!*wide && !family) PetscCall(VecMXPCreateDouble(*v, wide));
-  if (!*wide) {
+  if (!*wide && family) {
     PetscCall(VecDuplicate(*v, wide));
     PetscCall(VecSetType(*wide, family->stockVecType));
     PetscCall(VecBindToCPU(*wide, PETSC_FALSE));
-  }
+  } else if (!*wide) PetscCall(VecMXPCreateDouble(*v, wide));
   PetscCall(VecCopy(*v, *wide));
   *v = *wide;
   PetscFunctionReturn(PETSC_SUCCESS);
