@@ -322,12 +322,12 @@ static PetscErrorCode Auto(void)
 {
   const struct {
     const Method *method;
-    PetscInt      restart;
     PetscReal     contrast;
+    PetscInt      restart;
     MXPPrecision  vectors;
   } cases[] = {
-      {&methods[1], 30, 1, MXP_PRECISION_SINGLE}, {&methods[5], 30, 1, MXP_PRECISION_SINGLE},   {&methods[8], 30, 1, MXP_PRECISION_DOUBLE},
-      {&methods[8], 2, 1, MXP_PRECISION_SINGLE},  {&methods[5], 30, 1e6, MXP_PRECISION_DOUBLE},
+      {&methods[1], 1, 30, MXP_PRECISION_SINGLE}, {&methods[5], 1, 30, MXP_PRECISION_SINGLE},   {&methods[8], 1, 30, MXP_PRECISION_DOUBLE},
+      {&methods[8], 1, 2, MXP_PRECISION_SINGLE},  {&methods[5], 1e6, 30, MXP_PRECISION_DOUBLE},
   };
   System  system;
   Outcome o;

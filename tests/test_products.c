@@ -388,22 +388,26 @@ static PetscErrorCode Forms(void)
   const struct {
     const char *name, *form;
     PetscReal   scale, bytes;
+    PetscBool   inRows; /* which only a GPU uses, and which slices do not affect */
   } forms[] = {
       {"convection7", "diagonals", 3e-2, 4.6},
       {"diffusion7", "mirrored diagonals", 2e-2, 3.1},
       {"elasticity", "mirrored diagonals", 2e-2, 3.2},
       {"coupled4", "one index for each block", 2e-2, 5.6},
       {"cloud", "sorted rows with 16-bit index", 3e-2, 7.4},
-      {"powerlaw", "rows without padding", 4e-2, 8.6},
+      {"powerlaw", "rows without padding", 4e-2, 8.6, PETSC_TRUE},
+      {"powerlaw", "long rows apart from its slices", 4e-2, 10.5},
   };
   Mat        A;
   MatMXPInfo info;
   PetscInt   height = strcmp(TestMatType, MATMXPAIJHIPSPARSE) ? 32 : 64;
+  PetscBool  gpu    = (PetscBool)(strcmp(TestMatType, MATMXPAIJ) != 0);
 
   PetscFunctionBeginUser;
   PetscCall(PetscOptionsGetInt(NULL, NULL, "-mxp_host_slice_height", &height, NULL));
-  if (TestRanks > 1 || height != 32) PetscFunctionReturn(PETSC_SUCCESS); /* padding differs */
-  for (size_t f = 0; f < PETSC_STATIC_ARRAY_LENGTH(forms); f++) {
+  PetscCall(PetscOptionsGetBool(NULL, NULL, "-mxp_host_separate", &gpu, NULL));
+  for (size_t f = 0; f < PETSC_STATIC_ARRAY_LENGTH(forms) && TestRanks == 1; f++) {
+    if (forms[f].inRows ? !gpu : height != 32) continue; /* padding differs */
     PetscCall(TestProblem(forms[f].name, forms[f].scale, NULL, &A));
     PetscCall(MatMXPGetInfo(A, &info));
     Expect(info.precision == MXP_PRECISION_SINGLE && info.bytesPerEntry <= forms[f].bytes, "%s has %s: %g bytes", forms[f].name, forms[f].form,

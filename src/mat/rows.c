@@ -7,8 +7,7 @@ static PetscBool FitsRows(const MxpBlock *block)
   return (PetscBool)(block->longest <= (int64_t)4 * MXP_BUNDLE + block->entries / 512);
 }
 
-/* Long rows cost slices padding and a second launch. That is worth it only for a few of them in a large matrix, or on a CPU, which gathers faster from slices.
- */
+/* Long rows cost slices padding and a second launch. That pays only for a few of them in a large matrix, or on a CPU, which gathers faster from slices. */
 PetscBool MxpPrefersRows(const MxpBlock *block)
 {
   return (PetscBool)(block->device->separate && FitsRows(block) && block->longEntries > (block->entries > MXP_STAGED_ENTRIES ? block->entries / 50 : 0));
