@@ -91,12 +91,10 @@ PETSC_INTERN PetscErrorCode KSPSetFromOptions_MXP(KSP, PetscOptionItems);
 PETSC_INTERN PetscErrorCode KSPMXPSetPCFromOptions(PetscObject, PetscOptionItems, PetscCtx);
 PETSC_INTERN PetscErrorCode KSPView_MXP(KSP, PetscViewer);
 
-/* Solves since the plugin was loaded, on this rank */
-typedef struct {
-  PetscCount all, involved;
-} MxpSolveCounts;
-
-PETSC_INTERN MxpSolveCounts MxpSolves;
+/* What the solves of a run were like */
+PETSC_INTERN PetscErrorCode MxpTallyBegin(void);
+PETSC_INTERN void           MxpTallySolve(const KSPMXPInfo *, PetscBool, PetscBool);
+PETSC_INTERN PetscErrorCode MxpTallyEnd(const MxpFamily *);
 
 /* The guard: which precisions a solve uses. They are in info.vectors and info.matrix, the same on all ranks. */
 PETSC_INTERN PetscErrorCode MxpGuardIsSmall(Mat, const Mat_MXP *, PetscBool *);

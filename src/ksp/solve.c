@@ -9,8 +9,6 @@
 
 #define NO_BETTER 2 /* a residual norm within this factor of stock's */
 
-MxpSolveCounts MxpSolves;
-
 static int depth; /* of solves in progress: most preconditioners give their solvers the nest level of the outer one */
 
 /* Notes how the loop had the preconditioner. What follows it gets the exact one. */
@@ -227,14 +225,13 @@ PetscErrorCode KSPMXPSolve(KSP ksp)
   PetscCall(KSPMXPGetOperator(ksp, &A, &mat));
   mxp->involved = (PetscBool)(mat != NULL);
   mxp->info     = (KSPMXPInfo){0};
-  MxpSolves.all++;
-  MxpSolves.involved += mat || preconditioning;
-  mxp->inner = (PetscBool)(depth || ksp->nestlevel);
+  mxp->inner    = (PetscBool)(depth || ksp->nestlevel);
   depth++;
   const PetscErrorCode code = Solve(ksp, mxp, A, mat);
   MxpLeaseEnd(&mxp->lease);
   mxp->iterations = ksp->its;
   depth--;
+  MxpTallySolve(&mxp->info, (PetscBool)(mat || preconditioning), (PetscBool)!depth);
   PetscCall(code);
   PetscFunctionReturn(PETSC_SUCCESS);
 }

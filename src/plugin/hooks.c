@@ -24,6 +24,17 @@ static PetscErrorCode FindFamily(PetscOptions options, const char prefix[], cons
   user's array. It converts in place for its own types. So -vec_type is changed to the stock type that ours extends, and
   the constructor of that type attaches the rest.
 */
+static PetscErrorCode ExtendStockVec(const char option[], const MxpFamily *family)
+{
+  PetscBool used;
+
+  PetscFunctionBegin;
+  PetscCall(PetscOptionsSetValue(requests, option, family->vecType));
+  PetscCall(PetscOptionsSetValue(NULL, option, family->stockVecType));
+  PetscCall(PetscOptionsHasName(NULL, NULL, option, &used)); /* or PETSc might report as unused an option that the user never gave */
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode TakeVecRequests(void)
 {
   char   **names, **values;
@@ -40,9 +51,7 @@ static PetscErrorCode TakeVecRequests(void)
     for (const MxpFamily *f = MxpFamilies; f < MxpFamilies + MXP_FAMILIES && vec && !other && values[i]; f++) {
       if (strcmp(values[i], f->vecType) != 0) continue;
       PetscCall(PetscSNPrintf(option, sizeof(option), "-%s", names[i]));
-      PetscCall(PetscOptionsSetValue(requests, option, f->vecType));
-      PetscCall(PetscOptionsSetValue(NULL, option, f->stockVecType));
-      PetscCall(PetscOptionsHasName(NULL, NULL, option, &other)); /* or PETSc might report as unused an option that the user never gave */
+      PetscCall(ExtendStockVec(option, f));
       break;
     }
   }
@@ -88,6 +97,20 @@ static PetscErrorCode TakeMatRequest(void)
   if (!family) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(PetscOptionsSetValue(requests, "-mat_type", family->matType));
   PetscCall(PetscOptionsClearValue(NULL, "-mat_type"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A program that sets defaults and then reads its command line again would bring back the options that we have changed. */
+static PetscErrorCode RetakeRequest(const char name[], const char value[], PetscOptionSource source, PetscCtx unused)
+{
+  const PetscBool  mat = (PetscBool)!strcmp(name, "mat_type");
+  const MxpFamily *family;
+
+  PetscFunctionBegin;
+  if (!requests || !value || (!mat && strcmp(name, "vec_type") != 0)) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(FindFamily(requests, NULL, mat ? "-mat_type" : "-vec_type", &family));
+  if (family && !strcmp(value, family->matType)) PetscCall(PetscOptionsClearValue(NULL, "-mat_type"));
+  else if (family && !strcmp(value, family->vecType)) PetscCall(ExtendStockVec("-vec_type", family));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -240,32 +263,20 @@ PetscErrorCode MxpHooksInstall(void)
   PetscCall(PetscOptionsCreate(&requests));
   PetscCall(HookMat());
   PetscCall(TakeVecRequests());
+  PetscCall(PetscOptionsMonitorSet(RetakeRequest, NULL, NULL));
   PetscCall(PetscFunctionListDuplicate(VecList, &stockVec));
   for (int id = 0; id < MXP_FAMILIES; id++) PetscCall(VecRegister(MxpFamilies[id].stockVecType, createVec[id]));
-  MxpSolves = (MxpSolveCounts){0};
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-/* No option reaches an object that the program does not set from options, so the user must hear of it. */
-static PetscErrorCode WarnIfUnused(void)
-{
-  const MxpFamily *family;
-
-  PetscFunctionBegin;
-  PetscCall(FindMatFamily(&family));
-  if (family && MxpSolves.all && !MxpSolves.involved && !PetscGlobalRank) {
-    PetscCall(PetscFPrintf(
-        PETSC_COMM_SELF, PETSC_STDERR,
-        "WARNING! -mat_type %s was given, but no solve had a matrix of that type. It reaches AIJ matrices on which the program calls MatSetFromOptions(), and those of a DM.\n",
-        family->matType));
-  }
+  PetscCall(MxpTallyBegin());
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 PetscErrorCode MxpHooksRemove(void)
 {
+  const MxpFamily *family;
+
   PetscFunctionBegin;
-  PetscCall(WarnIfUnused());
+  PetscCall(FindMatFamily(&family));
+  PetscCall(MxpTallyEnd(family));
   PetscCall(PetscFree(kspTypes));
   PetscCall(PetscFunctionListDestroy(&stockKSP));
   PetscCall(PetscFunctionListDestroy(&stockDM));
