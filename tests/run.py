@@ -1,72 +1,15 @@
 """Run the test programs on every backend. A run that needs a missing GPU is skipped."""
 
 import argparse
-import os
 import re
 import shlex
-import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import harness_runs
-
-BACKENDS = {
-    "cpu": "-vec_type mxp -mat_type mxpaij",
-    # The copies of an offloaded solve, with poisoned memory and AMD's wavefront width
-    "cpu-as-gpu": "-vec_type mxp -mat_type mxpaij -mxp_host_separate -mxp_host_slice_height 64",
-    "cuda": "-vec_type mxpcuda -mat_type mxpaijcusparse",
-    "hip": "-vec_type mxphip -mat_type mxpaijhipsparse",
-}
-GPUS = ("cuda", "hip")
-COMMON = "-use_gpu_aware_mpi 0 -options_left 0 -malloc_dump"
-
-ENVIRONMENT = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "OMPI_MCA_hwloc_base_binding_policy": "none",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "PRTE_MCA_plm_ssh_agent": "false",  # all ranks are local, so ssh need not be installed
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    "OMPI_MCA_odls_base_sigkill_timeout": "0",  # or each nonzero exit status takes 2 s
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-}
-
-
-@dataclass
-class Run:
-    name: str
-    backend: str
-    ranks: int
-    command: list
-    checks: list = field(default_factory=list)  # each takes the output, and returns a complaint
-    status: int = 0
-
-    @property
-    def title(self):
-        return f"{self.name} {self.backend} {self.ranks}"
-
-
-def shows(pattern):
-    return lambda output: None if re.search(pattern, output) else f"no match for {pattern}"
-
-
-def below(pattern, bound):
-    def check(output):
-        found = re.search(pattern, output)
-        return None if found and float(found[1]) <= bound else f"{pattern} is not below {bound}"
-
-    return check
-
-
-def logged(event):
-    """The event ran, and did floating-point work."""
-    return shows(rf"\n{event} +[1-9]\d* +\S+ +\S+ +\S+ +[1-9]\.\d\de\+")
+from launch import BACKENDS, FAILS, GPUS, Run, below, execute, logged, shows
 
 
 def program_runs(args, backend):
@@ -136,25 +79,6 @@ def preconditioner_examples(args, backend):
         yield Run("example-api", backend, ranks, [args.build / "examples/api", "-log_view"], held)
 
 
-def execute(args, run):
-    """Returns the exit status and the output."""
-    command = [*shlex.split(args.mpiexec), "-n", run.ranks, *shlex.split(args.wrapper)]
-    command += [run.command[0], *shlex.split(f"{COMMON} {BACKENDS[run.backend]}"), *run.command[1:]]
-    command = [str(word) for word in command]
-    with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(
-            ["timeout", str(args.timeout), *command],
-            cwd=folder,
-            env=ENVIRONMENT | os.environ,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            check=False,
-        )
-    return done.returncode, f"{shlex.join(command)}\n{done.stdout}"
-
-
 def is_missing(args, backend):
     """Only the plugin's own word that there is no such GPU counts. Other errors fail the tests."""
     probe = Run("probe", backend, 1, [args.build / "tests/test_vec", "-case", "NotANumber"])
@@ -164,7 +88,8 @@ def is_missing(args, backend):
 def judge(args, run):
     start = time.monotonic()
     status, output = execute(args, run)
-    complaints = [f"exit status {status}"] if status != run.status else []
+    expected = status not in (0, 124) if run.status == FAILS else status == run.status
+    complaints = [] if expected else [f"exit status {status}"]
     complaints += [check(output) for check in run.checks]
     if re.search(r"^\[ *\d+\] +\d+ bytes", output, re.MULTILINE):
         complaints.append("memory leaked")
