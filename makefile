@@ -11,6 +11,8 @@ include petsc-plugin.conf
 
 BUILD   ?= build
 LIBDIR  ?= lib
+# Kernels depend on the scalars of a PETSc and on nothing else of it, so a build can take those of another.
+KERNELS ?= $(BUILD)/kernels
 DEPS    := $(CURDIR)/.deps
 PYTHON3 ?= python3
 NVCC    ?= nvcc
@@ -48,6 +50,7 @@ endif
 ifneq ($(PETSC_CC_INCLUDES),)
   FOUND_VERSION := $(shell sed -n 's/^Version: \([0-9]*\.[0-9]*\).*/\1/p' $(PETSC)/lib/pkgconfig/PETSc.pc)
   $(if $(filter $(FOUND_VERSION),$(PETSC_VERSIONS)),,$(error $(PETSC) is PETSc $(FOUND_VERSION), and the plugin builds against $(PETSC_VERSIONS)))
+  $(if $(filter double,$(PETSC_PRECISION)),,$(error $(PETSC) is a PETSc in $(PETSC_PRECISION) precision. The plugin gives the answer of fp64, and needs one configured --with-precision=double))
 endif
 
 # conda-forge's MPI wrapper is beside its PETSc, and would look for conda's own compiler.
@@ -79,15 +82,19 @@ else
   $(if $(filter-out cuda hip,$(GPUS)),$(error BACKENDS is "$(BACKENDS)", and must be auto, none, or any of cuda and hip))
 endif
 
+ISAS := portable $(if $(filter x86_64,$(shell uname -m)),$(SIMD))
+
 WARNINGS   := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-DEFINES    := -DMXP_VERSION='"$(VERSION)"' $(if $(filter cuda,$(GPUS)),-DMXP_HAVE_CUDA) $(if $(filter hip,$(GPUS)),-DMXP_HAVE_HIP)
+SCALARS    := $(if $(filter complex,$(PETSC_SCALAR)),-DMXP_PARTS=2)
+DEFINES    := -DMXP_VERSION='"$(VERSION)"' $(SCALARS) $(ISAS:%=-DMXP_HAVE_%) $(if $(filter cuda,$(GPUS)),-DMXP_HAVE_CUDA) $(if $(filter hip,$(GPUS)),-DMXP_HAVE_HIP)
 INCLUDES   := -Iinclude $(patsubst -I%,-isystem %,$(PETSC_CC_INCLUDES))
 COMPILE    := $(CC) $(CC_FLAGS) $(WARNINGS) $(DEFINES) $(INCLUDES) $(CFLAGS)
-PETSC_LINK := -Wl,-rpath,$(PETSC)/lib -L$(PETSC)/lib -Wl,--allow-shlib-undefined -lpetsc -lm
+COMPAT     := -include src/sys/compat.h
+PETSC_LINK := -Wl,-rpath,$(PETSC)/lib -L$(PETSC)/lib -Wl,--allow-shlib-undefined $(PETSC_LIB_BASIC) -lm
 
-COMPILE_cuda := $(NVCC) -std=c++17 -O3 -Iinclude -Xcompiler -fPIC,-fvisibility=hidden,-Wall $(if $(WERROR),-Werror all-warnings) \
+COMPILE_cuda := $(NVCC) -std=c++17 -O3 -Iinclude $(SCALARS) -Xcompiler -fPIC,-fvisibility=hidden,-Wall $(if $(WERROR),-Werror all-warnings) \
   $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) $(NVCCFLAGS)
-COMPILE_hip  := $(HIPCC) -std=c++17 -O3 -Iinclude -fPIC -fvisibility=hidden $(WARNINGS) $(addprefix --offload-arch=,$(HIP_ARCHS)) $(HIPCCFLAGS) -x hip
+COMPILE_hip  := $(HIPCC) -std=c++17 -O3 -Iinclude $(SCALARS) -fPIC -fvisibility=hidden $(WARNINGS) $(addprefix --offload-arch=,$(HIP_ARCHS)) $(HIPCCFLAGS) -x hip
 TOOLKIT       = $(dir $(realpath $(shell command -v $(1))))..
 LINK_cuda     = $(addprefix -L$(call TOOLKIT,$(NVCC))/,lib64 lib) -lcudart_static -ldl -lrt -lpthread -lstdc++
 LINK_hip      = -L$(call TOOLKIT,$(HIPCC))/lib -Wl,-rpath,$(call TOOLKIT,$(HIPCC))/lib -lamdhip64 -lstdc++
@@ -95,10 +102,9 @@ LINK_hip      = -L$(call TOOLKIT,$(HIPCC))/lib -Wl,-rpath,$(call TOOLKIT,$(HIPCC
 ISA_portable :=
 ISA_avx2     := -mavx2 -mfma -mf16c
 ISA_avx512   := $(ISA_avx2) -mavx512f -mavx512vl -mavx512bw -mavx512dq
-ISAS         := portable $(if $(filter x86_64,$(shell uname -m)),avx2 avx512)
 
 SOURCES := $(wildcard src/*/*.c) src/backend/host/runtime.c
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(foreach target,$(ISAS) $(GPUS),$(BUILD)/kernels/matrix-$(target).o $(BUILD)/kernels/streams-$(target).o)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(foreach target,$(ISAS) $(GPUS),$(KERNELS)/matrix-$(target).o $(KERNELS)/streams-$(target).o)
 
 # A settings file changes only when its text does, so another PETSc or other flags rebuild what depends on them.
 SETTINGS_c    = $(COMPILE) $(shell cksum $(PETSC)/include/petscconf.h $(PETSC)/lib/pkgconfig/PETSc.pc)
@@ -113,11 +119,11 @@ $(BUILD):
 quiet = $(if $(V),,@echo '  $(1) $@' &&) mkdir -p $(@D) &&
 
 $(BUILD)/%.o: %.c $(BUILD)/c.settings
-	$(call quiet,CC) $(COMPILE) -MMD -MP -c $< -o $@
+	$(call quiet,CC) $(COMPILE) $(COMPAT) -MMD -MP -c $< -o $@
 
 define KERNEL_RULES
 $(ISAS:%=$(BUILD)/kernels/$(1)-%.o): $(BUILD)/kernels/$(1)-%.o: src/backend/host/$(1).c $(BUILD)/c.settings
-	$$(call quiet,CC) $$(COMPILE) -O3 $$(ISA_$$*) -DMXP_HOST_FILL=MxpFill_$(1)_$$* -MMD -MP -c $$< -o $$@
+	$$(call quiet,CC) $$(COMPILE) -O3 -g1 $$(ISA_$$*) -DMXP_HOST_FILL=MxpFill_$(1)_$$* -MMD -MP -c $$< -o $$@
 
 $(BUILD)/kernels/$(1)-cuda.o $(BUILD)/kernels/$(1)-hip.o: $(BUILD)/kernels/$(1)-%.o: src/backend/gpu/$(1).cu $(wildcard include/*types.h src/backend/*.h src/backend/*/*.h) $(BUILD)/%.settings
 	$$(call quiet,GPU) $$(COMPILE_$$*) -c $$< -o $$@
@@ -175,7 +181,7 @@ format:
 
 tidy: $(patsubst %,%.tidy,$(filter %.c,$(CODE)))
 %.c.tidy:
-	clang-tidy --quiet $*.c -- $(DEFINES) -DMXP_HOST_FILL=MxpFill $(INCLUDES) $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(CC) -show)))
+	clang-tidy --quiet $*.c -- $(DEFINES) -DMXP_HOST_FILL=MxpFill $(COMPAT) $(INCLUDES) $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(CC) -show)))
 
 lint: tidy
 	clang-format --dry-run --Werror $(CODE)

@@ -13,10 +13,13 @@
   further slices, after the regular ones, whose lanes take the row's entries in turn.
 
   A value times a power of two is rounded to a short head. An optional tail restores the double exactly.
+
+  A complex matrix has the layout and the indices of a real one. Each value is a pair of reals, which are rounded apart
+  with one scale. A band's lower diagonals may read the conjugates of the upper ones.
 */
 #pragma once
 
-#include "simd.h"
+#include "scalars.h"
 
 #define MXP_MAX_WIDTH     1024 /* of a slice; MxpRunOf() relies on it */
 #define MXP_MAX_DIAGONALS 144
@@ -59,6 +62,7 @@ typedef struct {
 typedef struct {
   int32_t width;                     /* 0 for a matrix in slices */
   int32_t mirrored;                  /* lower diagonals without heads of their own */
+  bool    conjugate;                 /* they are those of a Hermitian matrix */
   int64_t pitch;                     /* from one diagonal to the next */
   int32_t offset[MXP_MAX_DIAGONALS]; /* ascending */
   int64_t head[MXP_MAX_DIAGONALS];   /* where the head of row 0 would be */
@@ -100,7 +104,7 @@ typedef struct {
   uint16_t   *indices;      /* a 32-bit index takes two */
   uint8_t    *order;        /* by slot: the row within its tile */
   int32_t    *firstSegment; /* by row, and one more */
-  double     *segmentSum;
+  MxpScalar  *segmentSum;
 
   /* Read only when values are packed */
   MxpSegment *segment;

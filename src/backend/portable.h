@@ -7,6 +7,11 @@
 #include <stdint.h>
 #include <string.h>
 
+/* Reals in one of PETSc's scalars. The makefile defines it for a complex PETSc. */
+#if !defined(MXP_PARTS)
+  #define MXP_PARTS 1
+#endif
+
 #define MXP_TILE 256 /* threads in a GPU block, and rows that are sorted together */
 
 #if defined(__CUDACC__) || defined(__HIPCC__)

@@ -259,8 +259,8 @@ MXP_INLINE MxpPack MxpDotGroup(const MxpPack x[MXP_GROUP], const MxpPack y[MXP_G
   return sum;
 }
 
-#define MXP_SUMS  17 /* the most sums that one kernel forms */
-#define MXP_COEFS 4  /* the most scalars that a kernel derives before it starts */
+#define MXP_SUMS  (MXP_PARTS == 1 ? 17 : 25) /* the most sums that one kernel forms */
+#define MXP_COEFS 4                          /* the most scalars that a kernel derives before it starts */
 
 /* What one GPU thread, or the host loop, has reduced so far */
 typedef struct {

@@ -7,7 +7,12 @@
 
 #define INDEPENDENT 0.01 /* the least squared distance of a unit vector from those before it */
 
-static double *Column(double *packed, PetscInt j)
+static double Square(PetscScalar x)
+{
+  return PetscRealPart(PetscConj(x) * x);
+}
+
+static PetscScalar *Column(PetscScalar *packed, PetscInt j)
 {
   return packed + (size_t)j * (j + 1) / 2;
 }
@@ -35,27 +40,27 @@ void MxpArnoldiStart(MxpArnoldi *a, double norm)
   a->rhs[0] = norm;
 }
 
-/* Solves with the transpose of the first n columns, in place. Returns the squared norm of the result. */
-static double SolveLower(double *packed, PetscInt n, double *x)
+/* Solves with the adjoint of the first n columns, in place. Returns the squared norm of the result. */
+static double SolveLower(PetscScalar *packed, PetscInt n, PetscScalar *x)
 {
   double square = 0;
 
   for (PetscInt j = 0; j < n; j++) {
-    const double *column = Column(packed, j);
+    const PetscScalar *column = Column(packed, j);
 
-    for (PetscInt i = 0; i < j; i++) x[j] -= column[i] * x[i];
-    x[j] /= column[j];
-    square += x[j] * x[j];
+    for (PetscInt i = 0; i < j; i++) x[j] -= PetscConj(column[i]) * x[i];
+    x[j] /= PetscRealPart(column[j]);
+    square += Square(x[j]);
   }
   return square;
 }
 
-static void SolveUpper(double *packed, PetscInt n, double *x)
+static void SolveUpper(PetscScalar *packed, PetscInt n, PetscScalar *x)
 {
   for (PetscInt j = n - 1; j >= 0; j--) {
-    const double *column = Column(packed, j);
+    const PetscScalar *column = Column(packed, j);
 
-    x[j] /= column[j];
+    x[j] /= PetscRealPart(column[j]);
     for (PetscInt i = 0; i < j; i++) x[i] -= column[i] * x[j];
   }
 }
@@ -64,8 +69,8 @@ static void SolveUpper(double *packed, PetscInt n, double *x)
 double MxpArnoldiProject(MxpArnoldi *a, double square)
 {
   const PetscInt j      = a->size;
-  double        *column = memcpy(Column(a->gram, j), a->dots, (j + 1) * sizeof(double));
-  const double   pivot  = column[j] - SolveLower(a->gram, j, column);
+  PetscScalar   *column = memcpy(Column(a->gram, j), a->dots, (j + 1) * sizeof(PetscScalar));
+  const double   pivot  = PetscRealPart(column[j]) - SolveLower(a->gram, j, column);
 
   if (!(pivot > INDEPENDENT)) return NAN;
   column[j]    = sqrt(pivot);
@@ -80,23 +85,23 @@ double MxpArnoldiProject(MxpArnoldi *a, double square)
 PetscBool MxpArnoldiAppend(MxpArnoldi *a, double rest)
 {
   const PetscInt j      = a->size;
-  double        *column = memcpy(Column(a->triangle, j), a->h, (j + 1) * sizeof(double));
+  PetscScalar   *column = memcpy(Column(a->triangle, j), a->h, (j + 1) * sizeof(PetscScalar));
 
   for (PetscInt i = 0; i < j; i++) {
-    const double upper = column[i];
+    const PetscScalar upper = column[i];
 
-    column[i]     = a->cosine[i] * upper + a->sine[i] * column[i + 1];
+    column[i]     = PetscConj(a->cosine[i]) * upper + a->sine[i] * column[i + 1];
     column[i + 1] = a->cosine[i] * column[i + 1] - a->sine[i] * upper;
   }
-  const double pivot = hypot(column[j], rest);
+  const double pivot = hypot(PetscAbsScalar(column[j]), rest);
   if (!isnormal(pivot)) return PETSC_FALSE;
   a->cosine[j]  = column[j] / pivot;
   a->sine[j]    = rest / pivot;
   column[j]     = pivot;
   a->rhs[j + 1] = -a->sine[j] * a->rhs[j];
-  a->rhs[j] *= a->cosine[j];
+  a->rhs[j] *= PetscConj(a->cosine[j]);
   a->size++;
-  SolveUpper(a->triangle, a->size, memcpy(a->y, a->rhs, a->size * sizeof(double)));
+  SolveUpper(a->triangle, a->size, memcpy(a->y, a->rhs, a->size * sizeof(PetscScalar)));
   return PETSC_TRUE;
 }
 
@@ -105,6 +110,6 @@ double MxpArnoldiSpread(const MxpArnoldi *a)
 {
   double square = 0;
 
-  for (PetscInt j = 0; j < a->size; j++) square += PetscSqr(a->length[j] * a->y[j]);
+  for (PetscInt j = 0; j < a->size; j++) square += Square(a->length[j] * a->y[j]);
   return sqrt(square);
 }

@@ -4,15 +4,16 @@
 #include <petscsys.h>
 
 typedef struct {
-  PetscInt room, size;    /* columns of the Hessenberg matrix */
-  double  *gram;          /* the Cholesky factor of the basis's dots with itself, a packed triangle by columns */
-  double  *triangle;      /* the Hessenberg matrix after its rotations, packed alike */
-  double  *cosine, *sine; /* of those */
-  double  *rhs;           /* after them */
-  double  *length;        /* by column: the norm of the operator times that vector */
-  double  *dots;          /* of the newest vector with the basis */
-  double  *h;             /* of the next vector with the basis, and then its coefficients */
-  double  *y;             /* the solution in the basis */
+  PetscInt     room, size; /* columns of the Hessenberg matrix */
+  PetscScalar *gram;       /* the Cholesky factor of the basis's dots with itself, a packed triangle by columns */
+  PetscScalar *triangle;   /* the Hessenberg matrix after its rotations, packed alike */
+  PetscScalar *cosine;     /* of those */
+  double      *sine;
+  PetscScalar *rhs;    /* after them */
+  double      *length; /* by column: the norm of the operator times that vector */
+  PetscScalar *dots;   /* of the basis with the newest vector */
+  PetscScalar *h;      /* of the basis with the next vector, and then that one's coefficients */
+  PetscScalar *y;      /* the solution in the basis */
 } MxpArnoldi;
 
 PETSC_INTERN PetscErrorCode MxpArnoldiReserve(MxpArnoldi *, PetscInt);
@@ -23,5 +24,5 @@ PETSC_INTERN double         MxpArnoldiSpread(const MxpArnoldi *);
 
 static inline double MxpArnoldiResidual(const MxpArnoldi *a)
 {
-  return fabs(a->rhs[a->size]);
+  return PetscAbsScalar(a->rhs[a->size]);
 }

@@ -40,14 +40,14 @@ static PetscErrorCode Adopt(Solve *b, PetscReal norm, PetscBool restart, double 
   MxpBCGSReplaceArgs args = b->args;
 
   PetscFunctionBegin;
-  PetscCall(MxpDeviceGetMailbox(s->device, 2 * sizeof(double), &args.stream.result));
+  PetscCall(MxpDeviceGetMailbox(s->device, (MXP_PARTS + 1) * sizeof(double), &args.stream.result));
   args.wide    = s->truth.array.data;
   args.unit    = 1 / s->rUnit;
   args.restart = restart;
   MxpLaunch(s->device, BCGSReplace, &args);
-  PetscCall(MxpSystemCollect(s, args.stream.result, 2));
-  b->args.rho = args.stream.result[0];
-  if (gap) *gap = sqrt(args.stream.result[1]) * b->unit;
+  PetscCall(MxpSystemCollect(s, args.stream.result, MXP_PARTS + 1));
+  PetscCall(PetscArraycpy(b->args.rho.part, args.stream.result, MXP_PARTS));
+  if (gap) *gap = sqrt(args.stream.result[MXP_PARTS]) * b->unit;
   b->norm = b->start = b->peak = norm;
   b->legEnd                    = s->ksp->its + LONGEST_LEG;
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -60,7 +60,7 @@ static PetscErrorCode Start(Solve *b, PetscReal norm)
   MxpBuffer *buffer = b->buffer;
 
   PetscFunctionBegin;
-  for (int i = 0; i < BUFFERS; i++) PetscCall(MxpReserve(s->device, i == SIGMA ? sizeof(double) : (size_t)s->length * MxpBytes(s->precision), &buffer[i]));
+  for (int i = 0; i < BUFFERS; i++) PetscCall(MxpReserve(s->device, i == SIGMA ? sizeof(MxpScalar) : (size_t)s->length * MxpBytes(s->precision), &buffer[i]));
   b->args     = (MxpBCGSStepArgs){{s->length, s->precision},
                                   buffer[R].data,
                                   buffer[P].data,
@@ -90,29 +90,32 @@ static PetscErrorCode Step(Solve *b, PetscBool *broken)
   PetscFunctionBegin;
   PetscCall(PetscLogEventBegin(MXP_BCGSSteps, s->A, 0, 0, 0));
   PetscCall(MxpDeviceGetMailbox(s->device, sizeof(*sums), &sums));
-  args->stream.result = &sums->qr;
+  args->stream.result = sums->qr.part;
   PetscCall(MxpSystemMultiply(s, args->p, b->buffer[V].data, args->q, sigma));
-  PetscCall(MxpSystemAddUp(s, sigma, 1));
+  PetscCall(MxpSystemAddUp(s, sigma, MXP_PARTS));
   MxpLaunch(s->device, BCGSHalf, args);
   PetscCall(MxpSystemMultiply(s, args->r, s->truth.array.data, NULL, NULL));
   MxpLaunch(s->device, BCGSDots, args);
-  PetscCall(MxpSystemCollect(s, &sums->qr, 5));
+  PetscCall(MxpSystemCollect(s, sums->qr.part, MXP_BCGS_SUMS));
 
-  args->alpha = args->rho / sums->sigma;
-  args->omega = sums->rr == 0 ? 0 : sums->rt / sums->tt;
-  *broken     = (PetscBool)(!isnormal(args->alpha) || !isfinite(args->omega) || !isfinite(sums->rr));
+  const PetscScalar before = MxpToPetsc(args->rho), alpha = MxpToPetsc(MxpQuotient(args->rho, sums->sigma)), tr = MxpToPetsc(sums->tr);
+  const PetscScalar omega = sums->rr == 0 ? 0 : tr / sums->tt;
+
+  *broken = (PetscBool)(!isnormal(PetscAbsScalar(alpha)) || PetscIsInfOrNanScalar(omega) || !isfinite(sums->rr));
   if (!*broken) {
-    const double rho = sums->qr - args->omega * sums->qt;
+    const PetscScalar rho = MxpToPetsc(sums->qr) - omega * MxpToPetsc(sums->qt);
 
-    args->beta = rho / args->rho * (args->alpha / args->omega);
-    args->rho  = rho;
-    b->norm    = sqrt(fmax(sums->rr - args->omega * (2 * sums->rt - args->omega * sums->tt), 0)) * b->unit;
-    b->peak    = fmax(b->peak, b->norm);
+    args->alpha = MxpFromPetsc(alpha);
+    args->omega = MxpFromPetsc(omega);
+    args->beta  = MxpFromPetsc(rho / before * (alpha / omega));
+    args->rho   = MxpFromPetsc(rho);
+    b->norm     = sqrt(fmax(sums->rr - PetscRealPart(PetscConj(omega) * (2 * tr - omega * sums->tt)), 0)) * b->unit;
+    b->peak     = fmax(b->peak, b->norm);
     MxpLaunch(s->device, BCGSStep, args);
     s->ksp->its++;
     if (MxpSystemIsNarrow(s)) s->mxp->info.narrowIterations++;
   }
-  PetscCall(MxpLogFlops(s->device, (PetscLogDouble)s->length * 30));
+  PetscCall(MxpLogFlops(s->device, (PetscLogDouble)s->A->rmap->n * 30));
   PetscCall(PetscLogEventEnd(MXP_BCGSSteps, s->A, 0, 0, 0));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -143,7 +146,7 @@ static PetscErrorCode Replace(Solve *b, const char *trouble)
       norm = s->first;
     }
     PetscCall(Start(b, norm));
-  } else if (!(gap <= LARGE_GAP * norm) || !isfinite(b->args.beta)) PetscCall(Adopt(b, norm, PETSC_TRUE, NULL));
+  } else if (!(gap <= LARGE_GAP * norm) || PetscIsInfOrNanScalar(MxpToPetsc(b->args.beta))) PetscCall(Adopt(b, norm, PETSC_TRUE, NULL));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -43,7 +43,7 @@ PetscErrorCode MxpCGGetResidual(MxpSystem *s, Vec v)
   MxpOperand   out;
 
   PetscFunctionBegin;
-  PetscCheck(v->map->n == s->length, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ, "The local size of the vector is not that of the residual");
+  PetscCheck(MxpLength(v->map) == s->length, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ, "The local size of the vector is not that of the residual");
   PetscCall(MxpOperandGet(s->device, v, MXP_WRITES, &out));
   PetscCall(MxpScaleCopy(s->device, s->length, s->rUnit, MxpSystemArray(s, cg->r.data), out.array));
   PetscCall(MxpOperandRestore(&out));
@@ -148,7 +148,7 @@ PetscErrorCode MxpCGRunSteps(MxpCG *cg, int steps)
 
   /* For each entry: three updates and four dots, z twice, and for each null vector a dot and two updates */
   PetscCall(MxpOperatorLog(&s->mat->op, ran, PETSC_FALSE));
-  PetscCall(MxpLogFlops(s->device, (PetscLogDouble)ran * s->length * (14 + (s->diagonal.vec ? 2 : 0) + 6 * cg->residual.nullVectors)));
+  PetscCall(MxpLogFlops(s->device, (PetscLogDouble)ran * s->A->rmap->n * (14 + (s->diagonal.vec ? 2 : 0) + 6 * cg->residual.nullVectors)));
   PetscCall(PetscLogEventEnd(MXP_CGSteps, s->A, 0, 0, 0));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -172,7 +172,7 @@ PetscErrorCode MxpCGReplace(MxpCG *cg, MxpCGTruth *truth)
             &(MxpCGReplaceArgs){{s->length, s->precision, &result->gap}, s->truth.array.data, 1 / s->rUnit, cg->r.data, cg->p[cg->newest].data});
   PetscCall(MxpSystemAddUp(s, &result->gap, 2));
   PetscCall(MxpDownload(s->device, truth, result, sizeof(*truth)));
-  PetscCall(MxpLogFlops(s->device, (PetscLogDouble)s->length * (12 + 4 * cg->residual.nullVectors)));
+  PetscCall(MxpLogFlops(s->device, (PetscLogDouble)s->A->rmap->n * (12 + 4 * cg->residual.nullVectors)));
   PetscCall(PetscLogEventEnd(MXP_CGResidual, s->A, 0, 0, 0));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -55,6 +55,7 @@ static PetscErrorCode CopySettings(KSP ksp, KSP corrector)
   PetscObjectOptionsBegin((PetscObject)corrector);
   PetscUseTypeMethod(corrector, setfromoptions, PetscOptionsObject);
   PetscOptionsEnd();
+  if (MxpIsSymmetricCG(ksp)) PetscCall(KSPCGSetType(corrector, KSP_CG_SYMMETRIC));
   PetscCall(KSPRichardsonSetSelfScale(corrector, PETSC_TRUE)); /* with a fixed scale, it has no recurrence to correct */
   PetscCall(PetscObjectQueryFunction((PetscObject)ksp, "KSPGMRESGetRestart_C", &restarts));
   if (restarts) {

@@ -73,14 +73,15 @@ PetscErrorCode MxpGMRESResidual(MxpGMRES *g, PetscBool first, PetscReal *norm)
 }
 
 /* Runs Extend with the first vectors of the basis, times factor and their coefficients. A foreign solve's vectors are taken just for this. */
-static PetscErrorCode Launch(MxpGMRES *g, MxpExtendArgs args, double factor, const double coefficient[], Vec w, Vec out)
+static PetscErrorCode Launch(MxpGMRES *g, MxpExtendArgs args, double factor, const PetscScalar coefficient[], Vec w, Vec out)
 {
   MxpSystem *s      = g->system;
   const int  padded = (int)MxpDivideUp(args.terms, MXP_BASIS_BATCH) * MXP_BASIS_BATCH;
   MxpOperand from = {0}, to = {0};
 
   PetscFunctionBegin;
-  for (int i = 0; i < padded; i++) g->term[i] = (MxpBasisTerm){Basis(g, PetscMin(i, args.terms - 1)), i < args.terms ? factor * coefficient[i] / g->unit : 0};
+  for (int i = 0; i < padded; i++)
+    g->term[i] = (MxpBasisTerm){Basis(g, PetscMin(i, args.terms - 1)), MxpFromPetsc(i < args.terms ? factor * coefficient[i] / g->unit : 0)};
   PetscCall(MxpUpload(s->device, g->terms.data, g->term, padded * sizeof(*g->term)));
   args.term   = g->terms.data;
   args.stream = (MxpStream){s->length, g->precision, args.stream.result ? args.stream.result : s->device->results.data};
@@ -91,7 +92,7 @@ static PetscErrorCode Launch(MxpGMRES *g, MxpExtendArgs args, double factor, con
   MxpLaunch(s->device, Extend, &args);
   PetscCall(MxpOperandRestore(&from));
   PetscCall(MxpOperandRestore(&to));
-  PetscCall(MxpLogFlops(s->device, (PetscLogDouble)s->length * (2 * args.terms + 4)));
+  PetscCall(MxpLogFlops(s->device, (PetscLogDouble)s->A->rmap->n * (2 * args.terms + 4)));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -168,19 +169,19 @@ static PetscErrorCode FormDots(MxpGMRES *g, double *square)
     args.w.values = w.array;
   }
   for (PetscInt c = 0; c < chunks; c++) {
-    args.stream.result = sums[c].w;
+    args.stream.result = sums[c].w->part;
     args.count         = (int)PetscMin(count - c * MXP_BASIS_DOTS, MXP_BASIS_DOTS);
     for (int i = 0; i < MXP_BASIS_DOTS; i++) args.vector[i] = i < args.count ? Basis(g, c * MXP_BASIS_DOTS + i) : args.newest;
     MxpLaunch(s->device, Project, &args);
   }
   PetscCall(MxpOperandRestore(&w));
-  PetscCall(MxpSystemCollect(s, sums->w, chunks * MXP_SUMS));
+  PetscCall(MxpSystemCollect(s, sums->w->part, chunks * MXP_SUMS));
   for (PetscInt i = 0; i < count; i++) {
-    a->h[i]    = sums[i / MXP_BASIS_DOTS].w[i % MXP_BASIS_DOTS] / g->unit;
-    a->dots[i] = sums[i / MXP_BASIS_DOTS].newest[i % MXP_BASIS_DOTS] / g->unit / g->unit;
+    a->h[i]    = MxpToPetsc(sums[i / MXP_BASIS_DOTS].w[i % MXP_BASIS_DOTS]) / g->unit;
+    a->dots[i] = MxpToPetsc(sums[i / MXP_BASIS_DOTS].newest[i % MXP_BASIS_DOTS]) / g->unit / g->unit;
   }
   *square = sums->square;
-  PetscCall(MxpLogFlops(s->device, (PetscLogDouble)s->length * (4 * count + 2)));
+  PetscCall(MxpLogFlops(s->device, (PetscLogDouble)s->A->rmap->n * (4 * count + 2)));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

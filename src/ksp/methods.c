@@ -1,5 +1,8 @@
 /* Which solves the fused loops can take, and the parts of the stock methods' interfaces that depend on who ran. */
 #include "system.h"
+#include "verify.h"
+
+#define SKEW 1e-10 /* the share of a dot that rounding can make imaginary */
 
 const MxpMethod *MxpFindMethod(KSPType type)
 {
@@ -88,7 +91,7 @@ static PetscErrorCode KSPCGGetObjFcn_MXP(KSP ksp, PetscReal *objective)
     PetscCall(KSPGetOperators(ksp, &A, NULL));
     PetscCall(VecScale(r, 2));
     PetscCall(MatMultAdd(A, ksp->vec_sol, r, r));
-    PetscCall(VecDot(r, ksp->vec_sol, objective));
+    PetscCall(VecDotRealPart(r, ksp->vec_sol, objective));
     PetscCall(VecDestroy(&r));
     *objective /= -2;
   } else PetscCall(mxp->cgGetObjective(ksp, objective));
@@ -134,7 +137,7 @@ static const char *WhyForeign(KSP ksp, const KSP_MXP *mxp, Mat A, PetscBool diag
   if (!diagonal) return "the fused loop of this method does not take this preconditioner";
   if (ksp->transpose_solve) return "the solve is transposed";
   if (ksp->pc_side == PC_SYMMETRIC) return "the preconditioner is on both sides";
-  if (A->nullsp && mxp->method != &MxpCGMethod && ksp->pc_side == PC_LEFT) return "the matrix has a null space";
+  if (A->nullsp && (mxp->method == &MxpCGMethod ? PetscDefined(USE_COMPLEX) : ksp->pc_side == PC_LEFT)) return "the matrix has a null space";
   if (A->nullsp && !CanProject(A->nullsp, A->rmap->n)) return "the null space has a function of its own, or narrow or too many vectors";
   return NULL;
 }
@@ -145,6 +148,42 @@ static PetscBool SeesBasis(KSP ksp)
     if (ksp->monitor[i] == KSPGMRESMonitorKrylov) return PETSC_TRUE;
   }
   return (PetscBool)(ksp->orthog != KSPOrthogonalizationClassicalGramSchmidt && ksp->orthog != KSPOrthogonalizationModifiedGramSchmidt);
+}
+
+/* Whether v^H w is real, as far as rounding shows */
+static PetscErrorCode HasRealDot(Vec v, Vec w, PetscBool *real)
+{
+  PetscScalar dot;
+  PetscReal   square, norm;
+
+  PetscFunctionBegin;
+  PetscCall(VecDotNorm2(w, v, &dot, &square));
+  PetscCall(VecNorm(w, NORM_2, &norm));
+  *real = (PetscBool)(fabs(PetscImaginaryPart(dot)) <= SKEW * sqrt(square) * norm);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The fused CG has real scalars. They are stock's only if the operator and the preconditioner are Hermitian, which a vector of noise shows. */
+static PetscErrorCode FindComplexScalars(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat, const char **obstacle)
+{
+  PetscBool  real = (PetscBool)!MxpIsSymmetricCG(ksp);
+  MxpDevice *device;
+  Vec        noise, result;
+
+  PetscFunctionBegin;
+  if (real) {
+    PetscCall(MatMXPGetDevice(A, mat, &device));
+    if (!mxp->vec[MXP_VEC_RESIDUAL]) PetscCall(MatCreateVecs(A, NULL, &mxp->vec[MXP_VEC_RESIDUAL]));
+    noise = mxp->vec[MXP_VEC_RESIDUAL];
+    PetscCall(KSPMXPGetVec(mxp, MXP_VEC_WORK, noise, &result));
+    PetscCall(MxpStageFillNoise(&(MxpStage){.device = device, .length = MxpLength(A->rmap)}, noise));
+    PetscCall(MatMult(A, noise, result));
+    PetscCall(HasRealDot(noise, result, &real));
+    if (real) PetscCall(PCApply(ksp->pc, noise, result));
+    if (real) PetscCall(HasRealDot(noise, result, &real));
+  }
+  if (!real) *obstacle = "the fused CG needs a Hermitian matrix and preconditioner";
+  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 /* Why stock's loop must run, or NULL */
@@ -171,5 +210,6 @@ PetscErrorCode MxpFindObstacle(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat,
   else if (!A->assembled || A->cmap->n != n || ksp->vec_rhs->map->n != n || ksp->vec_sol->map->n != n)
     *obstacle = "the matrix is not assembled, or sizes do not match"; /* stock raises the error */
   else *obstacle = NULL;
+  if (PetscDefined(USE_COMPLEX) && mxp->method == &MxpCGMethod && !*obstacle) PetscCall(FindComplexScalars(ksp, mxp, A, mat, obstacle));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -239,7 +239,7 @@ static PetscErrorCode Step(Solve *s)
   PetscCall(MxpSystemMultiply(system, p.data, s->arrays->w.data, NULL, pending));
   PetscCall(MxpSystemAddUp(system, pending, 1));
   PetscCall(Update(s, pending, &curvature));
-  PetscCall(MxpLogFlops(device, 14.0 * system->length));
+  PetscCall(MxpLogFlops(device, 14.0 * system->A->rmap->n));
   PetscCall(PetscLogEventEnd(MXP_CGSteps, system->A, 0, 0, 0));
   if (MxpPCGAlpha(s->rz, curvature, s->curvature) == 0) {
     s->rr = rr;

@@ -14,6 +14,17 @@ PetscErrorCode MxpTrueResidual(KSP ksp, Vec x, Vec r)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* sqrt |r . z|. Only CG for complex symmetric systems leaves out the conjugate. */
+static PetscErrorCode NaturalNorm(KSP ksp, Vec r, Vec z, PetscReal *norm)
+{
+  PetscScalar dot;
+
+  PetscFunctionBegin;
+  PetscCall((MxpIsSymmetricCG(ksp) ? VecTDot : VecDot)(r, z, &dot));
+  *norm = sqrt(PetscAbsScalar(dot));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* LSQR's preconditioner is for the normal equations. */
 static PetscErrorCode NormalNorm(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *norm)
 {
@@ -24,10 +35,9 @@ static PetscErrorCode NormalNorm(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *norm)
   PetscCall(KSPGetOperators(ksp, &A, NULL));
   PetscCall(KSPMXPGetVec(mxp, MXP_VEC_SOLUTION, ksp->vec_sol, &y));
   PetscCall(KSPMXPGetVec(mxp, MXP_VEC_WORK, ksp->vec_sol, &z));
-  PetscCall(KSP_MatMultTranspose(ksp, A, r, y));
+  PetscCall(KSP_MatMultHermitianTranspose(ksp, A, r, y));
   PetscCall(MxpIsType(ksp->pc, PCNONE) ? VecCopy(y, z) : PCApply(ksp->pc, y, z));
-  PetscCall(VecDot(y, z, norm));
-  *norm = sqrt(fabs(*norm));
+  PetscCall(NaturalNorm(ksp, y, z, norm));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -48,10 +58,8 @@ PetscErrorCode MxpTestedNorm(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *norm)
   PetscCall(KSPMXPGetVec(mxp, MXP_VEC_WORK, ksp->vec_sol, &z));
   if (normal || (conjugate && ksp->normtype == KSP_NORM_NATURAL)) PetscFunctionReturn(MxpCorrectorProbe(ksp, mxp, r, z, norm));
   PetscCall(ksp->pc_side == PC_SYMMETRIC ? PCApplySymmetricLeft(ksp->pc, r, z) : KSP_PCApply(ksp, r, z));
-  if (ksp->normtype == KSP_NORM_NATURAL || (MxpIsType(ksp, KSPMINRES) && !old)) {
-    PetscCall(VecDot(r, z, norm));
-    *norm = sqrt(fabs(*norm));
-  } else PetscCall(VecNorm(z, NORM_2, norm));
+  if (ksp->normtype == KSP_NORM_NATURAL || (MxpIsType(ksp, KSPMINRES) && !old)) PetscCall(NaturalNorm(ksp, r, z, norm));
+  else PetscCall(VecNorm(z, NORM_2, norm));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

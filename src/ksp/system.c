@@ -263,7 +263,7 @@ PetscErrorCode MxpSystemSolve(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   s->comm      = PetscObjectComm((PetscObject)ksp);
   s->parallel  = (PetscBool)(A->rmap->size > 1);
   s->watched   = IsWatched(ksp);
-  s->length    = A->rmap->n;
+  s->length    = MxpLength(A->rmap);
   PetscCall(MatMXPGetDevice(A, mat, &s->device));
 
   mxp->info.fused = s->running = PETSC_TRUE;

@@ -24,8 +24,8 @@ struct MxpSystem {
   MPI_Comm     comm;
   PetscBool    parallel;
   PetscBool    running;
-  PetscBool    watched; /* callbacks may look at the solution after each step */
-  PetscInt     length;
+  PetscBool    watched;   /* callbacks may look at the solution after each step */
+  int64_t      length;    /* in reals */
   MXPPrecision precision; /* of the working vectors: single or double */
   double       rUnit, dUnit, aFactor;
 

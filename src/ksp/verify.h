@@ -13,3 +13,9 @@ PETSC_INTERN PetscErrorCode MxpRestartTest(KSP, KSP_MXP *);
 PETSC_INTERN PetscErrorCode MxpRetest(KSP, const KSP_MXP *, PetscInt, PetscReal, KSPConvergedReason *);
 PETSC_INTERN PetscErrorCode MxpCorrectorSolve(KSP, KSP_MXP *, Vec, PetscReal, Vec);
 PETSC_INTERN PetscErrorCode MxpCorrectorProbe(KSP, KSP_MXP *, Vec, Vec, PetscReal *);
+
+/* PETSc has no getter for the kind, with which CG's data begin. */
+static inline PetscBool MxpIsSymmetricCG(KSP ksp)
+{
+  return (PetscBool)(PetscDefined(USE_COMPLEX) && (MxpIsType(ksp, KSPCG) || MxpIsType(ksp, KSPCGNE)) && *(const KSPCGType *)ksp->data == KSP_CG_SYMMETRIC);
+}

@@ -9,10 +9,10 @@ static int64_t Sample(int i, int64_t n)
   return (int64_t)(fmod(0.6180339887498949 * (i + 1), 1) * (double)n);
 }
 
-static PetscErrorCode Peek(MxpDevice *device, const MxpCSR *csr, int64_t entry, int64_t count, double *values)
+static PetscErrorCode Peek(MxpDevice *device, const MxpCSR *csr, int64_t entry, int64_t count, PetscScalar *values)
 {
   PetscFunctionBegin;
-  if (csr->deviceColumn || csr->block) PetscCall(MxpDownload(device, values, csr->values + entry, (size_t)count * sizeof(double)));
+  if (csr->deviceColumn || csr->block) PetscCall(MxpDownload(device, values, csr->values + entry, (size_t)count * sizeof(PetscScalar)));
   else PetscCall(PetscArraycpy(values, csr->values + entry, count));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -68,6 +68,7 @@ void MxpGuessBand(const MxpCSR *csr, MxpBand *band)
   }
 }
 
+/* Or Hermitian */
 PetscErrorCode MxpGuessSymmetric(MxpDevice *device, const MxpCSR *csr, PetscBool *symmetric)
 {
   PetscFunctionBegin;
@@ -75,21 +76,24 @@ PetscErrorCode MxpGuessSymmetric(MxpDevice *device, const MxpCSR *csr, PetscBool
   for (int i = 0; i < (csr->deviceColumn ? SAMPLES / 4 : SAMPLES) && *symmetric && csr->rows; i++) {
     const PetscInt row = (PetscInt)Sample(i, csr->rows), length = MxpRowLength(csr, row);
     PetscInt       at;
-    double         value, mirror = 0;
+    PetscScalar    value, mirror = 0;
 
     if (!length) continue;
     const PetscInt entry = csr->start[row] + i % length, column = csr->column[entry];
     PetscCall(Peek(device, csr, entry, 1, &value));
     PetscCall(PetscFindInt(row, MxpRowLength(csr, column), csr->column + csr->start[column], &at));
     if (at >= 0) PetscCall(Peek(device, csr, csr->start[column] + at, 1, &mirror));
-    if (fabs(value - mirror) <= 0x1p-40 * fabs(value)) continue;
+
+    const double difference = fmin(PetscAbsScalar(value - mirror), PetscAbsScalar(value - PetscConj(mirror)));
+    if (difference <= 0x1p-40 * PetscAbsScalar(value)) continue;
 
     /* An entry that should have cancelled is noise beside its neighbours. */
-    double        near[64], size = 0;
+    PetscScalar   near[64];
+    double        size  = 0;
     const int64_t count = PetscMin(length, (PetscInt)PETSC_STATIC_ARRAY_LENGTH(near));
     PetscCall(Peek(device, csr, csr->start[row], count, near));
-    for (int64_t k = 0; k < count; k++) size += fabs(near[k]);
-    *symmetric = (PetscBool)(fabs(value - mirror) <= 0x1p-40 * size);
+    for (int64_t k = 0; k < count; k++) size += PetscAbsScalar(near[k]);
+    *symmetric = (PetscBool)(difference <= 0x1p-40 * size);
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -97,7 +101,7 @@ PetscErrorCode MxpGuessSymmetric(MxpDevice *device, const MxpCSR *csr, PetscBool
 /* The largest magnitude in the sample, and whether all of it has at most the 11 significant bits of half */
 PetscErrorCode MxpGuessValues(MxpDevice *device, const MxpCSR *csr, double *largest, PetscBool *fewBits)
 {
-  double        values[2048];
+  PetscScalar   values[2048 / MXP_PARTS];
   const int     pieces  = csr->deviceColumn ? 1 : 8; /* each look at the device is a wait */
   const int64_t entries = csr->start[csr->rows], count = PetscMin(entries, (int64_t)PETSC_STATIC_ARRAY_LENGTH(values) / pieces);
 
@@ -106,9 +110,11 @@ PetscErrorCode MxpGuessValues(MxpDevice *device, const MxpCSR *csr, double *larg
   *fewBits = PETSC_TRUE;
   for (int i = 0; i < pieces && count; i++) {
     PetscCall(Peek(device, csr, Sample(i, entries - count + 1), count, values));
-    for (int64_t k = 0; k < count; k++) {
-      *largest = MxpLarger(*largest, fabs(values[k]));
-      if (MxpDoubleBits(values[k]) << (12 + 10)) *fewBits = PETSC_FALSE;
+    for (int64_t k = 0; k < MXP_PARTS * count; k++) {
+      const double part = MxpFromPetsc(values[k / MXP_PARTS]).part[k % MXP_PARTS];
+
+      *largest = MxpLarger(*largest, fabs(part));
+      if (MxpDoubleBits(part) << (12 + 10)) *fewBits = PETSC_FALSE;
     }
   }
   PetscFunctionReturn(PETSC_SUCCESS);

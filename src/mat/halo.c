@@ -22,7 +22,7 @@ PetscErrorCode MxpHaloDestroy(MxpHalo *halo)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Numbers the entries that some rank needs consecutively, so that only they have to leave the device. Collective. */
+/* Numbers the reals that some rank needs consecutively, so that only they have to leave the device. Collective. */
 static PetscErrorCode BuildGraph(MxpHalo *halo, PetscSF stock, PetscInt owned, PetscInt ghosts)
 {
   MPI_Comm     comm = PetscObjectComm((PetscObject)stock);
@@ -39,20 +39,21 @@ static PetscErrorCode BuildGraph(MxpHalo *halo, PetscSF stock, PetscInt owned, P
   PetscCall(PetscSFReduceEnd(stock, MPIU_INT, ones, wanted, MPI_MAX));
   for (PetscInt i = 0; i < owned; i++) {
     roots[i] = (PetscSFNode){rank, halo->sends};
-    halo->sends += wanted[i];
+    halo->sends += MXP_PARTS * wanted[i];
   }
   PetscCall(PetscMalloc1(halo->sends, &halo->sendIndex));
   for (PetscInt i = 0; i < owned; i++) {
-    if (wanted[i]) halo->sendIndex[roots[i].index] = (int32_t)i;
+    for (int p = 0; p < MXP_PARTS && wanted[i]; p++) halo->sendIndex[roots[i].index + p] = (int32_t)(MXP_PARTS * i + p);
   }
-  PetscCall(PetscMalloc1(ghosts, &remote));
+  halo->ghosts = MXP_PARTS * ghosts;
+  PetscCall(PetscMalloc1(halo->ghosts, &remote));
   PetscCall(PetscSFBcastBegin(stock, MPIU_SF_NODE, roots, remote, MPI_REPLACE));
   PetscCall(PetscSFBcastEnd(stock, MPIU_SF_NODE, roots, remote, MPI_REPLACE));
+  for (PetscInt i = halo->ghosts - 1; i >= 0; i--) remote[i] = (PetscSFNode){remote[i / MXP_PARTS].rank, remote[i / MXP_PARTS].index + i % MXP_PARTS};
   PetscCall(PetscFree3(wanted, ones, roots));
   PetscCall(PetscSFCreate(comm, &halo->sf));
-  PetscCall(PetscSFSetGraph(halo->sf, halo->sends, ghosts, NULL, PETSC_OWN_POINTER, remote, PETSC_OWN_POINTER));
+  PetscCall(PetscSFSetGraph(halo->sf, halo->sends, halo->ghosts, NULL, PETSC_OWN_POINTER, remote, PETSC_OWN_POINTER));
   PetscCall(PetscSFSetUp(halo->sf));
-  halo->ghosts = ghosts;
   halo->source = ((PetscObject)stock)->id;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -127,7 +127,7 @@ PetscErrorCode MxpBlockBegin(MxpBlock *block, MxpDevice *device, const MxpCSR *c
   const int  height = device->queue.height;
 
   PetscFunctionBegin;
-  PetscCheck(PetscMax(csr->rows, csr->columns) <= INT32_MAX - (1 << 24), PETSC_COMM_SELF, PETSC_ERR_SUP,
+  PetscCheck(PetscMax(csr->rows, csr->columns) <= INT32_MAX / MXP_PARTS - (1 << 24), PETSC_COMM_SELF, PETSC_ERR_SUP,
              "One rank's part of the matrix has too many rows or columns to pack (%" PetscInt_FMT " by %" PetscInt_FMT ")", csr->rows, csr->columns);
   PetscCall(MxpBlockDestroy(block));
   block->device  = device;

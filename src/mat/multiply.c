@@ -216,7 +216,7 @@ static PetscErrorCode MatProductSetFromOptions_MXP_Dense(Mat C)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Scalars are real, so the Hermitian products are the transposed ones. */
+/* With no Hermitian products of its own, a matrix gets them from PETSc, through its transposed ones. */
 PetscErrorCode MatMXPHookProducts(Mat A, Mat_MXP *mxp)
 {
   char      dense[32], name[128];

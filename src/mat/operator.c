@@ -116,7 +116,7 @@ PetscErrorCode MxpUploadStock(MxpDevice *device, Mat A)
     PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MxpGetCSR(device, blocks[MXP_LOCAL], &csr));
   locked[0] = MxpLock(device, csr.column, (size_t)csr.start[csr.rows] * sizeof(PetscInt));
-  locked[1] = MxpLock(device, csr.values, (size_t)csr.start[csr.rows] * sizeof(double));
+  locked[1] = MxpLock(device, csr.values, (size_t)csr.start[csr.rows] * sizeof(PetscScalar));
 
   const PetscErrorCode code = locked[1] ? MatSeqAIJGetCSRAndMemType(blocks[MXP_LOCAL], &csr.deviceStart, &csr.deviceColumn, &values, NULL) : PETSC_SUCCESS;
   PetscCall(MxpUnlock(device, csr.column, locked[0]));
@@ -141,8 +141,8 @@ static PetscErrorCode Checksum(Mat blocks[MXP_BLOCKS], uint64_t *checksum)
     if (blocks[b]->offloadmask == PETSC_OFFLOAD_GPU) continue;
 #endif
     PetscCall(MatSeqAIJGetArrayRead(blocks[b], &values));
-    for (uint64_t e = 0, count = (uint64_t)info.nz_used; e < count; e++) {
-      const uint64_t mixed = (MxpDoubleBits(values[e]) ^ MxpDoubleBits(values[e]) >> 32) * (0x9e3779b97f4a7c15 + 2 * e);
+    for (uint64_t e = 0, count = MXP_PARTS * (uint64_t)info.nz_used; e < count; e++) {
+      const uint64_t bits = MxpDoubleBits(((const double *)values)[e]), mixed = (bits ^ bits >> 32) * (0x9e3779b97f4a7c15 + 2 * e);
 
       *checksum += mixed ^ mixed >> 29;
     }
@@ -210,7 +210,7 @@ static PetscErrorCode FindBorder(MxpOperator *op, const MxpCSR *csr)
   op->ghostStart[rows] = csr->start[csr->rows];
   PetscCall(MxpUpload(op->device, op->border.data, border, op->border.bytes));
   PetscCall(PetscFree(border));
-  PetscCall(MxpReserve(op->device, rows ? (size_t)csr->rows * sizeof(double) : 0, &op->wide));
+  PetscCall(MxpReserve(op->device, rows ? (size_t)csr->rows * sizeof(PetscScalar) : 0, &op->wide));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

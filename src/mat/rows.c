@@ -67,7 +67,7 @@ PetscErrorCode MxpBlockSetDirect(MxpBlock *block, const MxpCSR *csr)
   PetscCall(MxpLayOutRows(block, csr, m));
   PetscCall(MxpSharePattern(block, csr, PETSC_TRUE, &m->csr));
   if (csr->deviceColumn) PetscCall(MxpRelease(&block->buffer[MXP_VALUES]));
-  else PetscCall(MxpShare(block->device, csr->values, (size_t)block->entries * sizeof(double), &block->buffer[MXP_VALUES], &values));
+  else PetscCall(MxpShare(block->device, csr->values, (size_t)block->entries * sizeof(PetscScalar), &block->buffer[MXP_VALUES], &values));
   block->staged = (PetscBool)!csr->deviceColumn;
   m->tails      = (void *)values;
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -82,7 +82,7 @@ static PetscErrorCode AddSegments(MxpBlock *block, const MxpCSR *csr)
   for (int64_t tile = 0; tile <= MxpDivideUp(m->rows, MXP_TILE); tile++) block->firstSegment[tile] = work->segments[PetscMin(tile * MXP_TILE, m->rows)];
   PetscCall(MxpUploadNew(block->device, work->segment, (size_t)m->segments * sizeof(MxpSegment), &block->buffer[MXP_SEGMENT]));
   PetscCall(MxpUploadNew(block->device, work->segments, ((size_t)m->rows + 1) * sizeof(int32_t), &block->buffer[MXP_FIRST_SEGMENT]));
-  PetscCall(MxpReserve(block->device, (size_t)m->segments * sizeof(double), &block->buffer[MXP_SEGMENT_SUM]));
+  PetscCall(MxpReserve(block->device, (size_t)m->segments * sizeof(MxpScalar), &block->buffer[MXP_SEGMENT_SUM]));
   m->segment    = block->buffer[MXP_SEGMENT].data;
   m->segmentSum = block->buffer[MXP_SEGMENT_SUM].data;
   PetscFunctionReturn(PETSC_SUCCESS);

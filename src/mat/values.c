@@ -11,8 +11,8 @@ typedef struct {
 
 /* The rows of some whole tiles, and their values where kernels can read them */
 typedef struct {
-  int64_t       firstTile, endTile, firstEntry, entries;
-  const double *values;
+  int64_t            firstTile, endTile, firstEntry, entries;
+  const PetscScalar *values;
 } Chunk;
 
 static int64_t TileStart(const MxpCSR *csr, int64_t tile)
@@ -34,7 +34,8 @@ static PetscErrorCode NextChunk(MxpBlock *block, const MxpCSR *csr, Chunk *chunk
   chunk->values  = PetscSafePointerPlusOffset(csr->values, chunk->firstEntry);
   if (csr->deviceColumn) PetscFunctionReturn(PETSC_SUCCESS);
   if (block->staged) chunk->values = block->buffer[MXP_VALUES].data;
-  else PetscCall(MxpShare(block->device, chunk->values, (size_t)chunk->entries * sizeof(double), &block->buffer[MXP_VALUES], (const void **)&chunk->values));
+  else
+    PetscCall(MxpShare(block->device, chunk->values, (size_t)chunk->entries * sizeof(PetscScalar), &block->buffer[MXP_VALUES], (const void **)&chunk->values));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -46,7 +47,7 @@ static PetscErrorCode FindLargest(MxpBlock *block, const MxpCSR *csr, double *la
   *largest = 0;
   for (Chunk chunk = {0}; chunk.endTile * MXP_TILE < csr->rows;) {
     PetscCall(NextChunk(block, csr, &chunk));
-    PetscCall(MxpMeasure(block->device, chunk.entries, MxpDoubles(chunk.values), MXP_NO_ARRAY, &measures));
+    PetscCall(MxpMeasure(block->device, MXP_PARTS * chunk.entries, MxpDoubles(chunk.values), MXP_NO_ARRAY, &measures));
     *largest = MxpLarger(*largest, measures.max);
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -71,7 +72,7 @@ static PetscErrorCode PackSlices(MxpBlock *block, MxpPackValuesArgs args, int64_
 /* A band's product reads whole groups, and so past its last row. It must find zeros there. */
 static PetscErrorCode Reserve(MxpBlock *block, int which, int64_t count, size_t size, void **data)
 {
-  const size_t margin = block->packed.band.width ? (size_t)MXP_GROUP * MXP_TILE : 0, bytes = count ? ((size_t)count + margin) * size : 0;
+  const size_t margin = block->packed.band.width ? (size_t)MXP_GROUP * MXP_TILE : 0, bytes = count ? ((size_t)count + margin) * MXP_PARTS * size : 0;
   MxpBuffer   *buffer = &block->buffer[which];
 
   PetscFunctionBegin;
@@ -100,7 +101,7 @@ static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, int bi
   PetscCall(Reserve(block, MXP_TAILS, plan.tail != MXP_TAIL_NONE ? block->tailCount : 0, plan.tail == MXP_TAIL_DOUBLE ? 8 : 4, &m->tails));
   PetscCall(Reserve(block, MXP_CORRECTION, correct ? MxpDivideUp(m->rows, MXP_TILE) * MXP_TILE : 0, MxpBytes(MxpCorrectionPrecision(plan.precision)),
                     &m->correction));
-  PetscCall(MxpReserve(device, (size_t)m->segments * m->height * sizeof(MxpRowErrors), &buffer[MXP_SEGMENT_ERRORS]));
+  PetscCall(MxpReserve(device, (size_t)m->segments * m->height * MXP_PARTS * sizeof(MxpRowErrors), &buffer[MXP_SEGMENT_ERRORS]));
   PetscCall(MxpZero(&buffer[MXP_FINDINGS]));
   m->precision = plan.precision;
   m->tailKind  = plan.tail;
@@ -118,7 +119,7 @@ static PetscErrorCode Pack(MxpBlock *block, const MxpCSR *csr, Plan plan, int bi
                             .roundoff      = bits && heads ? ldexp(1, -bits - 1) : MxpRoundoff(plan.precision)};
   for (Chunk chunk = {0}; chunk.endTile * MXP_TILE < csr->rows;) {
     PetscCall(NextChunk(block, csr, &chunk));
-    args.values     = chunk.values;
+    args.values     = (const double *)chunk.values;
     args.firstEntry = chunk.firstEntry;
     PetscCall(PackSlices(block, args, m->slices + block->firstSegment[chunk.firstTile], m->slices + block->firstSegment[chunk.endTile]));
     PetscCall(PackSlices(block, args, chunk.firstTile * perTile, PetscMin(chunk.endTile * perTile, m->slices)));
@@ -144,8 +145,9 @@ static Plan MakePlan(MXPPrecision precision, PetscBool exact, double largest, Pe
 /* diagonal: see MxpPackValuesArgs. */
 PetscErrorCode MxpBlockSetValues(MxpBlock *block, const MxpCSR *csr, MxpStorage storage, double *diagonal)
 {
-  MXPPrecision precision = storage.precision;
-  PetscBool    sure      = PETSC_FALSE, fewBits;
+  MXPPrecision precision     = storage.precision;
+  PetscBool    sure          = PETSC_FALSE, fewBits;
+  PetscBool    otherSymmetry = (PetscBool)(MXP_PARTS > 1); /* is still to be tried: symmetric for Hermitian, or the reverse */
   double       largest;
   MxpFindings  found;
 
@@ -158,7 +160,10 @@ PetscErrorCode MxpBlockSetValues(MxpBlock *block, const MxpCSR *csr, MxpStorage 
   }
   for (;;) {
     PetscCall(Pack(block, csr, plan, storage.bits, diagonal, &found));
-    if (found.asymmetric && !found.outOfRange) MxpBlockSetMirrored(block, PETSC_FALSE);
+    if (found.asymmetric && !found.outOfRange && otherSymmetry) {
+      block->packed.band.conjugate = !block->packed.band.conjugate;
+      otherSymmetry                = PETSC_FALSE;
+    } else if (found.asymmetric && !found.outOfRange) MxpBlockSetMirrored(block, PETSC_FALSE);
     else if (plan.lossless && (found.rounded || found.outOfRange)) plan = MakePlan(precision, storage.exact, largest, sure);
     else if (found.outOfRange) {
       if (sure) precision = precision == MXP_PRECISION_SINGLE ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE;

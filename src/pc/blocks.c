@@ -93,7 +93,7 @@ static double Condition(PetscInt size, const PetscScalar inverse[], PetscScalar 
     double sum = 0;
 
     for (PetscInt j = 0; j < size; j++) {
-      for (PetscInt k = 0; k < size; k++) sum += fabs(inverse[i * size + j] * block[j * size + k]);
+      for (PetscInt k = 0; k < size; k++) sum += PetscAbsScalar(inverse[i * size + j] * block[j * size + k]);
     }
     if (!(sum <= condition) && isfinite(condition)) condition = sum;
   }
@@ -140,7 +140,7 @@ static PetscErrorCode Separate(MxpStage *stage, const Partition *p, PetscScalar 
     blocks->kept += kept[k];
   }
   if (blocks->kept) {
-    PetscCall(CreateMatrix(stage->length, p, kept, &blocks->inverse[KEPT]));
+    PetscCall(CreateMatrix(stage->pc->pmat->rmap->n, p, kept, &blocks->inverse[KEPT]));
     PetscCall(MatSeqAIJGetArrayWrite(blocks->inverse[KEPT], &exact));
     to = exact;
     for (PetscInt k = 0; k < p->count; k++) {
@@ -175,8 +175,8 @@ static PetscErrorCode Extract(MxpStage *stage)
   PetscFunctionBegin;
   PetscCall(GetPartition(stage->pc, &p));
   if (*all) PetscCall(MxpGetCSR(stage->device, *all, &csr));
-  if (*all && !Fits(&csr, stage->length, &p)) PetscCall(MatDestroy(all));
-  if (!*all) PetscCall(CreateMatrix(stage->length, &p, NULL, all));
+  if (*all && !Fits(&csr, stage->pc->pmat->rmap->n, &p)) PetscCall(MatDestroy(all));
+  if (!*all) PetscCall(CreateMatrix(stage->pc->pmat->rmap->n, &p, NULL, all));
   PetscCall(MxpGetCSR(stage->device, *all, &csr));
   PetscCall(MatSeqAIJGetArrayWrite(*all, &values));
   PetscCall(ProbeInverses(stage->pc, &p, csr.start, values));

@@ -37,7 +37,8 @@ static PetscErrorCode Derive(MxpCopy *copy, MxpDevice *device, Mat *A, PetscBool
   if (!interlaced && !transposed) PetscFunctionReturn(PETSC_SUCCESS);
   if (!copy->derived && !copy->turned) {
     if (interlaced) PetscCall(MatConvert(*A, MATAIJ, MAT_INITIAL_MATRIX, &plain));
-    if (transposed) PetscCall(MxpOperatorSetTranspose(&copy->own, device, plain, (MxpStorage){precision, PETSC_TRUE}, &copy->turned));
+    if (transposed && !PetscDefined(USE_COMPLEX))
+      PetscCall(MxpOperatorSetTranspose(&copy->own, device, plain, (MxpStorage){precision, PETSC_TRUE}, &copy->turned));
     if (transposed && !copy->turned) PetscCall(MatTranspose(plain, MAT_INITIAL_MATRIX, &copy->derived));
     if (!transposed) copy->derived = plain;
     else if (interlaced) PetscCall(MatDestroy(&plain));

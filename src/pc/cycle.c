@@ -26,7 +26,7 @@ static PetscErrorCode ToVec(MxpDevice *device, MxpArray from, double scale, Vec 
 
   PetscFunctionBegin;
   PetscCall(MxpOperandGet(device, to, MXP_WRITES, &operand));
-  PetscCall(MxpScaleCopy(device, to->map->n, scale, from, operand.array));
+  PetscCall(MxpScaleCopy(device, MxpLength(to->map), scale, from, operand.array));
   PetscCall(MxpOperandRestore(&operand));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -37,7 +37,7 @@ static PetscErrorCode FromVec(MxpDevice *device, Vec from, double scale, MxpArra
 
   PetscFunctionBegin;
   PetscCall(MxpOperandGet(device, from, MXP_READS, &operand));
-  PetscCall(MxpScaleCopy(device, from->map->n, scale, operand.array, to));
+  PetscCall(MxpScaleCopy(device, MxpLength(from->map), scale, operand.array, to));
   PetscCall(MxpOperandRestore(&operand));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -93,7 +93,7 @@ static PetscErrorCode Step(const Application *a, const Visit *v, MxpStage *relax
     PetscCall(MxpStageApply(relax, v->mode, r, a->scale, z));
     MxpLaunch(device, Combine, &(MxpCombineArgs){{level->length}, v->other, 0, stored ? 3 : 2, {step.weight, own, back}, {z, v->x, previous}});
   }
-  PetscCall(MxpLogFlops(device, 6.0 * level->length));
+  PetscCall(MxpLogFlops(device, 6.0 * level->stock->A->rmap->n));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

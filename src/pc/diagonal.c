@@ -66,7 +66,7 @@ static PetscErrorCode Apply(MxpStage *stage, MxpMode mode, MxpArray b, double sc
   MxpDiagonalGet(stage, x.precision, (const void **)&args.d.data, &unit);
   args.scale = scale * unit;
   MxpLaunch(stage->device, Jacobi, &args);
-  PetscCall(MxpLogFlops(stage->device, 2.0 * stage->length));
+  PetscCall(MxpLogFlops(stage->device, 2.0 * (double)stage->length / MXP_PARTS));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

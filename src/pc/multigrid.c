@@ -75,7 +75,7 @@ static PetscErrorCode Prepare(const MxpStage *stage, MxpLevel *level)
     if (level->fused && kind != &MxpDiagonalKind) PetscCall(MxpCanCopy(ksp->pc->pmat, stage->device, PETSC_FALSE, &level->fused));
   }
   if (level->fused) PetscCall(MxpCanCopy(stock->A, stage->device, PETSC_FALSE, &level->fused));
-  level->length = stock->A->rmap->n;
+  level->length = MxpLength(stock->A->rmap);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -201,7 +201,7 @@ static PetscErrorCode View(const MxpStage *stage, PetscViewer viewer)
   PetscFunctionBegin;
   for (PetscInt l = mg->count - 1; l >= 0; l--) {
     const MxpLevel *level   = &mg->level[l];
-    double          total[] = {(double)level->length, (double)BytesOf(level)};
+    double          total[] = {(double)level->length / MXP_PARTS, (double)BytesOf(level)};
 
     PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, total, 2, MPI_DOUBLE, MPI_SUM, PetscObjectComm((PetscObject)stage->pc)));
     PetscCall(PetscViewerASCIIPrintf(viewer, "  level %" PetscInt_FMT ": %.0f rows, %s%s, %.2f MiB\n", l, total[0], MXPPrecisions[level->precision],

@@ -22,7 +22,7 @@ enum {
 
 typedef struct {
   PC_MG_Levels *stock;
-  PetscInt      length;
+  int64_t       length; /* in reals */
   MXPPrecision  precision;
   PetscBool     fused; /* if not, PETSc smooths or solves, and forms the residual, on vectors in fp64 */
   MxpCopy       A, interpolation, restriction;

@@ -53,9 +53,12 @@ PetscErrorCode PCMXPApplyToVecs(PC_MXP *mxp, MxpMode mode, Vec b, Vec x)
 
 static PetscErrorCode Energy(Mat A, Vec x, Vec work, PetscReal *energy)
 {
+  PetscScalar dot;
+
   PetscFunctionBegin;
   PetscCall(MatMult(A, x, work));
-  PetscCall(VecDot(x, work, energy));
+  PetscCall(VecDot(x, work, &dot));
+  *energy = PetscAbsScalar(dot);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -67,7 +70,7 @@ static PetscErrorCode Try(PC_MXP *mxp, double *error)
   MatNullSpace    space = stage->pc->mat->transnullsp ? stage->pc->mat->transnullsp : stage->pc->mat->nullsp;
   Mat_MXP        *ours;
   Vec             b, exact, narrow;
-  PetscReal       largest, energy, lost, size, moved;
+  PetscReal       largest, energy = 0, lost = 0, size, moved;
 
   PetscFunctionBegin;
   *error = 0;
@@ -89,7 +92,7 @@ static PetscErrorCode Try(PC_MXP *mxp, double *error)
     PetscCall(VecNorm(narrow, NORM_1, &moved));
     PetscCall(VecDestroy(&narrow));
     /* A singular coarse problem can blow rounding errors up along the null space, where they have no energy. */
-    *error = moved > NAMED_ERROR * size ? moved / size : sqrt(fabs(lost / energy));
+    *error = moved > NAMED_ERROR * size ? moved / size : sqrt(lost / energy);
     PetscCall(PetscInfo(stage->pc, "Rounding to %s changes the preconditioner's result by %g\n", MXPPrecisions[stage->values], *error));
   }
   PetscCall(VecDestroy(&b));

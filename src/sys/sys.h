@@ -1,14 +1,12 @@
 /* Devices, their memory and their kernels, with PETSc's errors and logging. */
 #pragma once
 
-#include <petsc/private/petscimpl.h>
+#include <petsc/private/isimpl.h>
 #include <petscdevicetypes.h>
 #include <petscmxp.h>
 #include "../backend/backend.h"
 
-#if !PetscDefined(USE_REAL_DOUBLE) || PetscDefined(USE_COMPLEX)
-  #error "petsc-mxp needs a PETSc whose scalar is a real double"
-#endif
+_Static_assert(sizeof(PetscScalar) == sizeof(MxpScalar), "The kernels' scalars must be PETSc's");
 
 typedef enum {
   MXP_HOST,
@@ -112,6 +110,28 @@ static inline PetscBool MxpIsType(const void *object, const char type[])
 static inline double MxpPowerOfTwo(double near, int shift)
 {
   return near > 0 && isfinite(near) ? ldexp(1, PetscClipInterval(ilogb(near) + shift, -1000, 1000)) : 1;
+}
+
+/* Kernels take a vector's local part as so many reals. */
+static inline int64_t MxpLength(PetscLayout map)
+{
+  return (int64_t)MXP_PARTS * map->n;
+}
+
+static inline MxpScalar MxpFromPetsc(PetscScalar value)
+{
+  MxpScalar scalar;
+
+  memcpy(&scalar, &value, sizeof(scalar));
+  return scalar;
+}
+
+static inline PetscScalar MxpToPetsc(MxpScalar scalar)
+{
+  PetscScalar value;
+
+  memcpy(&value, &scalar, sizeof(value));
+  return value;
 }
 
 static inline MxpArray MxpDoubles(const void *data)

@@ -70,13 +70,14 @@ template <auto Kernel, bool Early = false, class Args> int LaunchResident(const 
 constexpr int RESIDENT = 4;                      /* blocks on a multiprocessor. More would leave too few registers for loads in flight. */
 constexpr int SPAN     = MXP_GROUP * MXP_STRIDE; /* elements that a block handles at once */
 
-/* Calls body(g) on each of this thread's groups. */
-template <int Packs, class Body> MXP_INLINE void ForGroups(int64_t length, Body body)
+/* Calls body(g) on each of this thread's groups. So many adjacent threads do so together, even if that gives some a group past the end. */
+template <int Packs, int Together = 1, class Body> MXP_INLINE void ForGroups(int64_t length, Body body)
 {
-  int64_t first = (int64_t)blockIdx.x * Packs * MXP_TILE + threadIdx.x;
+  const int behind = threadIdx.x % Together, ahead = Together - 1 - behind;
+  int64_t   first = (int64_t)blockIdx.x * Packs * MXP_TILE + threadIdx.x;
 
-  for (; first + MxpSpanOfPacks(Packs) <= length; first += (int64_t)gridDim.x * Packs * MXP_TILE) body(MxpGroup{first, length, true});
-  if (Packs > 1 && first < length) body(MxpGroup{first, length, false});
+  for (; first + ahead + MxpSpanOfPacks(Packs) <= length; first += (int64_t)gridDim.x * Packs * MXP_TILE) body(MxpGroup{first, length, true});
+  if (Packs > 1 && first - behind < length) body(MxpGroup{first, length, false});
 }
 
 } // namespace

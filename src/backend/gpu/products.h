@@ -6,16 +6,24 @@
 namespace
 {
 
+MXP_INLINE void FinishDot(const MxpProductArgs *a, double (&dot)[MXP_PARTS], Scratch *scratch)
+{
+  double real[1] = {dot[0]};
+
+  if (a->dot && MXP_PARTS > 1 && a->with) ReduceGrid<MXP_PARTS>(dot, scratch, a->dot, a->addToDot);
+  else if (a->dot) ReduceGrid<1>(real, scratch, a->dot, a->addToDot);
+}
+
 template <MxpSource Source, MXPPrecision Vector, int Packs>
 __global__ void __launch_bounds__(MXP_TILE, RESIDENT) BandKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
 {
-  double dot[1] = {0};
+  double dot[MXP_PARTS] = {0};
 
   WaitForEarlierKernels();
   if (a.gate && *a.gate == 0) return;
   ForGroups<Packs>(
       a.matrix.rows, [&](MxpGroup g) __attribute__((always_inline)) { MxpMultiplyBand(&a, Source, Vector, Packs, g, dot); });
-  if (a.dot) ReduceGrid<1>(dot, scratch, a.dot, a.addToDot);
+  FinishDot(&a, dot, scratch);
 }
 
 constexpr int WARPS = MXP_TILE / MXP_WARP;
@@ -23,12 +31,16 @@ constexpr int WARPS = MXP_TILE / MXP_WARP;
 template <MxpSource Source, MXPPrecision Vector> __global__ void __launch_bounds__(MXP_TILE, RESIDENT) SegmentKernel(GPU_ARGUMENTS MxpProductArgs a)
 {
   const int32_t j = blockIdx.x * WARPS + threadIdx.x / MXP_WARP, slice = a.matrix.slices + j;
-  double        sum;
+  MxpNumbers    sum;
 
   if (j >= a.matrix.segments || (a.gate && *a.gate == 0)) return;
   MxpSumLanes(&a, Source, Vector, slice, a.matrix.slice[slice], threadIdx.x % MXP_WARP, &sum);
-  sum = ReduceWarp(false, sum);
-  if (threadIdx.x % MXP_WARP == 0) a.matrix.segmentSum[j] = sum;
+  MXP_FOR_PARTS(p)
+  {
+    const double total = ReduceWarp(false, sum.pack[p]);
+
+    if (threadIdx.x % MXP_WARP == 0) a.matrix.segmentSum[j].part[p] = total;
+  }
 }
 
 MXP_INLINE MxpSlice Unpacked(uint4 words)
@@ -54,13 +66,13 @@ MXP_INLINE void PrefetchSlice(const MxpPacked *m, const MxpSource source, MxpSli
 template <MxpSource Source, MXPPrecision Vector>
 __global__ void __launch_bounds__(MXP_TILE, Source >= MXP_SOURCE_SINGLE ? RESIDENT : RESIDENT - 1) SliceKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
 {
-  const MxpPacked *m      = &a.matrix;
-  const int        lane   = threadIdx.x % MXP_WARP;
-  const auto       turn   = [&](int32_t slice) { return (slice & ~(WARPS - 1)) + (int32_t)gridDim.x * WARPS + ((slice + 3) & (WARPS - 1)); };
-  int32_t          slice  = blockIdx.x * WARPS + threadIdx.x / MXP_WARP;
-  double           dot[1] = {0};
-  const uint4     *slices = (const uint4 *)m->slice; /* taking the fields apart would wait for the load */
-  uint4            next   = {};
+  const MxpPacked *m              = &a.matrix;
+  const int        lane           = threadIdx.x % MXP_WARP;
+  const auto       turn           = [&](int32_t slice) { return (slice & ~(WARPS - 1)) + (int32_t)gridDim.x * WARPS + ((slice + 3) & (WARPS - 1)); };
+  int32_t          slice          = blockIdx.x * WARPS + threadIdx.x / MXP_WARP;
+  double           dot[MXP_PARTS] = {0};
+  const uint4     *slices         = (const uint4 *)m->slice; /* taking the fields apart would wait for the load */
+  uint4            next           = {};
 
   WaitForEarlierKernels();
   if (slice < m->slices) next = slices[slice];
@@ -68,22 +80,23 @@ __global__ void __launch_bounds__(MXP_TILE, Source >= MXP_SOURCE_SINGLE ? RESIDE
   for (; slice < m->slices; slice = turn(slice)) {
     const MxpSlice s    = Unpacked(next);
     const int32_t  slot = slice * MXP_WARP + lane;
-    double         sum;
+    MxpNumbers     sum;
 
     if (turn(slice) < m->slices) next = slices[turn(slice)];
     if (turn(slice) < m->slices) MxpPrefetch(m->windows + turn(slice));
     if (s.flags & MXP_SLICE_SORTED) MxpPrefetch(m->order + slot);
-    if (MxpIsRounded(Source) && m->correction) MxpPrefetchArray(m->correction, (int)MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(Source))), slot, 1);
+    if (MxpIsRounded(Source) && m->correction)
+      MxpPrefetchArray(m->correction, MXP_PARTS * (int)MxpBytes(MxpCorrectionPrecision(MxpHeadPrecision(Source))), slot, 1);
     if (a.relax.d) {
-      MxpPrefetchArray(a.relax.d, (int)MxpBytes(Vector), slot, 1);
-      MxpPrefetchArray(a.relax.b, (int)MxpBytes(Vector), slot, 1);
-      MxpPrefetchArray(a.relax.previous, (int)MxpBytes(Vector), slot, 1);
+      MxpPrefetchArray(a.relax.d, MXP_PARTS * (int)MxpBytes(Vector), slot, 1);
+      MxpPrefetchArray(a.relax.b, MXP_PARTS * (int)MxpBytes(Vector), slot, 1);
+      MxpPrefetchArray(a.relax.previous, MXP_PARTS * (int)MxpBytes(Vector), slot, 1);
     }
     MxpSumLanes(&a, Source, Vector, slice, s, lane, &sum);
     PrefetchSlice(m, Source, Unpacked(next), lane);
     MxpFinishLanes(&a, Source, Vector, s, slot, &sum, dot);
   }
-  if (a.dot) ReduceGrid<1>(dot, scratch, a.dot, a.addToDot);
+  FinishDot(&a, dot, scratch);
 }
 
 constexpr int PARTS = 4, SPLIT_ROWS = MXP_TILE / PARTS; /* threads that share a row, and so the rows of a block */
@@ -104,10 +117,10 @@ MXP_INLINE MxpSlice PartOf(MxpSlice s, int part)
 template <MxpSource Source, MXPPrecision Vector, bool Band>
 __global__ void __launch_bounds__(MXP_TILE, RESIDENT) SplitKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
 {
-  __shared__ double partial[MXP_TILE];
-  const MxpPacked  *m      = &a.matrix;
-  const int         part   = threadIdx.x / SPLIT_ROWS;
-  double            dot[1] = {0};
+  __shared__ MxpNumbers partial[MXP_TILE];
+  const MxpPacked      *m              = &a.matrix;
+  const int             part           = threadIdx.x / SPLIT_ROWS;
+  double                dot[MXP_PARTS] = {0};
 
   WaitForEarlierKernels();
   if (a.gate && *a.gate == 0) return;
@@ -116,7 +129,7 @@ __global__ void __launch_bounds__(MXP_TILE, RESIDENT) SplitKernel(GPU_ARGUMENTS 
     const bool     active         = slot < (Band ? m->rows : m->slices * MXP_WARP);
     const MxpGroup g              = {slot, m->rows, true};
     const MxpSlice s              = active && !Band ? m->slice[slot / MXP_WARP] : MxpSlice{};
-    double         sum[MXP_GROUP] = {0};
+    MxpNumbers     sum[MXP_GROUP] = {};
 
     if (active && Band) MxpSumBand(&a, Source, Vector, 1, g, part * m->band.width / PARTS, (part + 1) * m->band.width / PARTS, sum);
     else if (active) MxpSumLanes(&a, Source, Vector, slot / MXP_WARP, PartOf(s, part), slot % MXP_WARP, sum);
@@ -125,13 +138,13 @@ __global__ void __launch_bounds__(MXP_TILE, RESIDENT) SplitKernel(GPU_ARGUMENTS 
     if (active && !part) {
       const MxpPlaces place = MxpPlacesOf(g, 0);
 
-      MXP_FOR(p, PARTS - 1) sum[0] += partial[threadIdx.x + (p + 1) * SPLIT_ROWS];
+      MXP_FOR(p, PARTS - 1) MXP_FOR_PARTS(q) sum[0].pack[q] += partial[threadIdx.x + (p + 1) * SPLIT_ROWS].pack[q];
       if (Band) MxpFinishRows(&a, Source, Vector, 1, slot, MXP_STRIDE, &place, sum, dot);
       else MxpFinishLanes(&a, Source, Vector, s, slot, sum, dot);
     }
     __syncthreads();
   }
-  if (a.dot) ReduceGrid<1>(dot, scratch, a.dot, a.addToDot);
+  FinishDot(&a, dot, scratch);
 }
 
 /* Leaves gaps, so that threads whose rows are a power of two apart read different banks of shared memory */
@@ -166,10 +179,10 @@ template <MxpSource Source, MXPPrecision Vector>
 __global__ void __launch_bounds__(MXP_TILE, Source == MXP_SOURCE_DOUBLE ? RESIDENT + 1 : RESIDENT) RowKernel(GPU_ARGUMENTS MxpProductArgs a, Scratch *scratch)
 {
   constexpr int     DEPTH = MXP_BUNDLE / MXP_TILE;
-  __shared__ double terms[Skewed(MXP_BUNDLE)];
+  __shared__ double terms[MXP_PARTS][Skewed(MXP_BUNDLE)];
   const MxpPacked  *m      = &a.matrix;
   const int         thread = threadIdx.x, each = (m->bundles - 1) / gridDim.x + 1;
-  double            dot[1] = {0};
+  double            dot[MXP_PARTS] = {0};
 
   WaitForEarlierKernels();
   if (a.gate && *a.gate == 0) return;
@@ -183,22 +196,23 @@ __global__ void __launch_bounds__(MXP_TILE, Source == MXP_SOURCE_DOUBLE ? RESIDE
 
     /* A row that is longer than a bundle is folded onto its beginning. */
     for (int k = thread; k < count && lead < count; k += MXP_BUNDLE) {
-      double term[DEPTH];
+      MxpScalar term[DEPTH];
 
       MXP_FOR(u, DEPTH) term[u] = MxpRowTerm(&a, Source, Vector, base + min(u ? k + u * MXP_TILE : max(k, lead), count - 1));
-      if (k < lead) term[0] = 0;
+      if (k < lead) term[0] = MxpScalar{};
       if (k == thread)
-        MXP_FOR(u, DEPTH) terms[Skewed(thread + u * MXP_TILE)] = term[u];
+        MXP_FOR(u, DEPTH) MXP_FOR_PARTS(p) terms[p][Skewed(thread + u * MXP_TILE)] = term[u].part[p];
       else
-        MXP_FOR(u, DEPTH) terms[Skewed(thread + u * MXP_TILE)] += k + u * MXP_TILE < count ? term[u] : 0;
+        MXP_FOR(u, DEPTH) MXP_FOR_PARTS(p) terms[p][Skewed(thread + u * MXP_TILE)] += k + u * MXP_TILE < count ? term[u].part[p] : 0;
     }
     __syncthreads();
 
-    const double sum = AddTerms(terms, count > MXP_BUNDLE && row < to.row ? 0 : first, min(end, MXP_BUNDLE), member, team);
+    MxpNumbers sum;
+    MXP_FOR_PARTS(p) sum.pack[p] = AddTerms(terms[p], count > MXP_BUNDLE && row < to.row ? 0 : first, min(end, MXP_BUNDLE), member, team);
     if (row < to.row && !member) MxpFinishPack(&a, Source, Vector, row, sum, dot);
     __syncthreads();
   }
-  if (a.dot) ReduceGrid<1>(dot, scratch, a.dot, a.addToDot);
+  FinishDot(&a, dot, scratch);
 }
 
 template <MxpSource Source, MXPPrecision Vector> int LaunchProduct(const MxpQueue *queue, const MxpProductArgs *args)
@@ -211,9 +225,9 @@ template <MxpSource Source, MXPPrecision Vector> int LaunchProduct(const MxpQueu
 
   if (m.bundles) return LaunchResident<RowKernel<Source, Vector>, true>(queue, 16, m.bundles, args);
   if (m.band.width && split) return LaunchResident<SplitKernel<Source, Vector, true>, true>(queue, 1, MxpDivideUp(m.rows, SPLIT_ROWS), args);
-  if (m.band.width && m.rows < (int64_t)queue->processors * (m.band.width > 64 ? 4 : 2) * SPAN)
+  if (m.band.width && m.rows < (int64_t)queue->processors * (m.band.width > 64 ? 4 : 2) * SPAN / MXP_PARTS)
     return LaunchResident<BandKernel<Source, Vector, 1>, true>(queue, waves, MxpDivideUp(m.rows, MXP_TILE), args);
-  if (m.band.width) return LaunchResident<BandKernel<Source, Vector, MXP_GROUP>, true>(queue, waves, MxpDivideUp(m.rows, SPAN), args);
+  if (m.band.width) return LaunchResident<BandKernel<Source, Vector, MXP_GROUP / MXP_PARTS>, true>(queue, waves, MxpDivideUp(m.rows, SPAN / MXP_PARTS), args);
   if (m.segments) SegmentKernel<Source, Vector><<<(unsigned)MxpDivideUp(m.segments, MXP_TILE / m.height), MXP_TILE, 0, StreamOf(queue)>>>(*args);
   if (split) return LaunchResident<SplitKernel<Source, Vector, false>, true>(queue, 1, MxpDivideUp(m.rows, SPLIT_ROWS), args);
   return LaunchResident<SliceKernel<Source, Vector>, true>(queue, 1, MxpDivideUp(m.rows, MXP_TILE), args);

@@ -12,7 +12,7 @@ __global__ void __launch_bounds__(MXP_TILE, Body::sums > 8 ? RESIDENT / 2 : RESI
 
   WaitForEarlierKernels();
   if (!Body::Begin(&a, blockIdx.x == 0 && threadIdx.x == 0, coef)) return;
-  ForGroups<MXP_GROUP>(
+  ForGroups<MXP_GROUP, MXP_PARTS == 1 ? 1 : MXP_WARP>(
       a.stream.length, [&](MxpGroup g) __attribute__((always_inline)) { Body::Group(&a, Precision, g, coef, &totals); });
   if constexpr (Body::sums > 0) {
     double value[Body::sums + Body::max];

@@ -67,8 +67,10 @@ void MxpBackendHost(MxpBackend *backend, int bits)
 {
   backend->runtime = (MxpRuntime){Count, Open, Close, Describe, Allocate, Release, Copy, NULL, Zero, Wait};
   FILL(portable);
-#if defined(__x86_64__)
+#if defined(MXP_HAVE_avx2)
   if (bits >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) FILL(avx2);
+#endif
+#if defined(MXP_HAVE_avx512)
   if (bits >= 512 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) FILL(avx512);
 #endif
 }

@@ -5,10 +5,11 @@
 */
 #pragma once
 
+#include "../scalars.h"
 #include "vector.h"
 
 #define MXP_BASIS_PADDING ((int64_t)MXP_GROUP * MXP_TILE) /* the length of a vector is rounded up to a multiple of this */
-#define MXP_BASIS_DOTS    8                               /* vectors in one Project */
+#define MXP_BASIS_DOTS    (MXP_SUMS / 2 / MXP_PARTS)      /* vectors in one Project */
 #define MXP_BASIS_BATCH   4                               /* terms whose loads are in flight together */
 #define MXP_BASIS_AHEAD   512                             /* bytes that the host prefetches */
 
@@ -91,12 +92,12 @@ MXP_INLINE void MxpApplyScale(const MxpScaled *v, const MxpGroup g, MxpPack x[MX
   if (v->diagonal.data) MxpLoadGroup(v->diagonal.data, v->diagonal.precision, g, d);
   MXP_FOR_GROUP(l) x[l] *= v->scale;
   if (v->diagonal.data)
-    MXP_FOR_GROUP(l) x[l] *= d[l];
+    MXP_FOR_GROUP(l) x[l] = MxpTimes(d[l], x[l]);
 }
 
 typedef struct {
-  double w[MXP_BASIS_DOTS], newest[MXP_BASIS_DOTS]; /* their dots with each vector */
-  double square;                                    /* w . w */
+  MxpScalar w[MXP_BASIS_DOTS], newest[MXP_BASIS_DOTS]; /* the dots of each vector with them */
+  double    square;                                    /* w . w */
 } MxpProjections;
 
 /* The sums are an MxpProjections. */
@@ -112,23 +113,32 @@ MXP_ALWAYS_BEGIN(Project)
 
 MXP_INLINE void MxpProjectGroup(const MxpProjectArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
 {
-  MxpPack w[MXP_GROUP], newest[MXP_GROUP], v[MXP_GROUP];
+  MxpPack w[MXP_PARTS][MXP_GROUP], newest[MXP_PARTS][MXP_GROUP], v[MXP_GROUP];
 
-  MxpLoadGroup(a->w.values.data, a->w.values.precision, g, w);
-  MxpApplyScale(&a->w, g, w);
-  MxpBasisRead(a->newest, precision, g, newest);
+  MxpLoadGroup(a->w.values.data, a->w.values.precision, g, w[0]);
+  MxpApplyScale(&a->w, g, w[0]);
+  MxpBasisRead(a->newest, precision, g, newest[0]);
+  if (MXP_PARTS > 1) {
+    MXP_FOR_GROUP(l) {
+      w[MXP_PARTS - 1][l]      = -MxpTurn(w[0][l], 1);
+      newest[MXP_PARTS - 1][l] = -MxpTurn(newest[0][l], 1);
+    }
+  }
   MXP_FOR(i, MXP_BASIS_DOTS) {
     if (!MXP_GPU && i >= a->count) break;
     MxpBasisRead(a->vector[i], precision, g, v);
-    t->sum[i] += MxpDotGroup(v, w);
-    t->sum[MXP_BASIS_DOTS + i] += MxpDotGroup(v, newest);
+    MXP_FOR_PARTS(p)
+    {
+      t->sum[MXP_PARTS * i + p] += MxpDotGroup(v, w[p]);
+      t->sum[MXP_PARTS * (MXP_BASIS_DOTS + i) + p] += MxpDotGroup(v, newest[p]);
+    }
   }
-  t->sum[(int64_t)2 * MXP_BASIS_DOTS] += MxpDotGroup(w, w);
+  t->sum[MXP_SUMS - 1] += MxpDotGroup(w[0], w[0]);
 }
 
 typedef struct __attribute__((aligned(16))) {
   const void *vector;
-  double      coefficient;
+  MxpScalar   coefficient;
 } MxpBasisTerm;
 
 /* u = w + the sum of the terms. The sum is u . u, before rounding. All vectors are optional. */
@@ -146,9 +156,9 @@ MXP_ALWAYS_BEGIN(Extend)
 
 MXP_INLINE void MxpExtendGroup(const MxpExtendArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
 {
-  MxpPack u[MXP_GROUP], v[MXP_GROUP];
+  MxpPack sum[MXP_PARTS][MXP_GROUP], *u = sum[0], v[MXP_GROUP]; /* a sum for each part of the coefficients */
 
-  MXP_FOR_GROUP(l) u[l] = MxpSplat(0);
+  MXP_FOR_PARTS(p) MXP_FOR_GROUP(l) sum[p][l] = MxpSplat(0);
   if (a->w.values.data) {
     MxpLoadGroup(a->w.values.data, a->w.values.precision, g, u);
     MxpApplyScale(&a->w, g, u);
@@ -158,9 +168,11 @@ MXP_INLINE void MxpExtendGroup(const MxpExtendArgs *a, const MXPPrecision precis
       const MxpBasisTerm term = a->term[first + i];
 
       MxpBasisRead(term.vector, precision, g, v);
-      MXP_FOR_GROUP(l) u[l] += term.coefficient * v[l];
+      MXP_FOR_PARTS(p) MXP_FOR_GROUP(l) sum[p][l] += term.coefficient.part[p] * v[l];
     }
   }
+  if (MXP_PARTS > 1)
+    MXP_FOR_GROUP(l) u[l] += MxpTurn(sum[MXP_PARTS - 1][l], 1);
   t->sum[0] += MxpDotGroup(u, u);
   if (a->next) MxpBasisWrite(a->next, precision, g, u);
   if (!a->out.values.data) return;

@@ -6,18 +6,19 @@
 */
 #pragma once
 
+#include "../scalars.h"
 #include "vector.h"
 
 typedef struct {
-  MxpStream     stream;
-  void         *r, *p, *q;
-  const void   *v, *t, *d; /* d is optional */
-  bool          left;
-  double        rho, alpha, beta, omega;
-  const double *sigma; /* q . v, in the backend's memory */
-  double       *wide;  /* x, or the true residual */
-  double        unit;  /* of a step to x, or of the true residual to r */
-  bool          restart;
+  MxpStream        stream;
+  void            *r, *p, *q;
+  const void      *v, *t, *d; /* d is optional */
+  bool             left;
+  MxpScalar        rho, alpha, beta, omega;
+  const MxpScalar *sigma; /* q . v, in the backend's memory */
+  double          *wide;  /* x, or the true residual */
+  double           unit;  /* of a step to x, or of the true residual to r */
+  bool             restart;
 } MxpBCGSHalfArgs, MxpBCGSDotsArgs, MxpBCGSStepArgs, MxpBCGSReplaceArgs;
 
 /* Ones where there is none, and past the end, so that it can divide */
@@ -25,32 +26,39 @@ MXP_INLINE void MxpBCGSLoadDiagonal(const MxpBCGSHalfArgs *a, const MXPPrecision
 {
   if (a->d) MxpLoadGroup(a->d, precision, g, d);
   else
-    MXP_FOR_GROUP(l) d[l] = MxpSplat(1);
+    MXP_FOR_GROUP(l) d[l] = MxpOnes();
   if (!g.whole) MxpFillPastEnd(g, 1, d);
 }
 
 /* r -= (rho / sigma) d v */
 MXP_INLINE bool MxpBCGSHalfBegin(const MxpBCGSHalfArgs *a, bool leader, double coef[MXP_COEFS])
 {
-  coef[0] = a->rho / *a->sigma;
+  const MxpScalar alpha = MxpQuotient(a->rho, *a->sigma);
+
+  MXP_FOR_PARTS(p) coef[p] = alpha.part[p];
   return true;
 }
 
 MXP_INLINE void MxpBCGSHalfGroup(const MxpBCGSHalfArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *totals)
 {
-  MxpPack r[MXP_GROUP], v[MXP_GROUP], d[MXP_GROUP];
+  MxpPack   r[MXP_GROUP], v[MXP_GROUP], d[MXP_GROUP];
+  MxpScalar alpha;
 
+  MXP_FOR_PARTS(p) alpha.part[p] = coef[p];
   MxpLoadGroup(a->r, precision, g, r);
   MxpLoadGroup(a->v, precision, g, v);
   MxpBCGSLoadDiagonal(a, precision, g, d);
-  MXP_FOR_GROUP(l) r[l] -= coef[0] * d[l] * v[l];
+  MXP_FOR_GROUP(l) r[l] -= MxpTimes(MxpScale(alpha, d[l]), v[l]);
   MxpStoreGroup(a->r, precision, g, r);
 }
 
 typedef struct {
-  double qr, qt, rr, rt, tt;
-  double sigma; /* a copy, for the host */
+  MxpScalar qr, qt, tr;
+  double    rr, tt;
+  MxpScalar sigma; /* a copy, for the host */
 } MxpBCGSSums;
+
+#define MXP_BCGS_SUMS (3 * MXP_PARTS + 2)
 
 /* The results are an MxpBCGSSums. */
 MXP_INLINE bool MxpBCGSDotsBegin(const MxpBCGSDotsArgs *a, bool leader, double coef[MXP_COEFS])
@@ -68,16 +76,21 @@ MXP_INLINE void MxpBCGSDotsGroup(const MxpBCGSDotsArgs *a, const MXPPrecision pr
   MxpLoadGroup(a->q, precision, g, q);
   MxpBCGSLoadDiagonal(a, precision, g, d);
   MXP_FOR_GROUP(l) {
-    const MxpPack plain = r[l] / d[l];
+    const MxpPack plain = MxpOver(r[l], d[l]);
 
-    totals->sum[0] += q[l] * plain;
-    totals->sum[1] += q[l] * t[l];
-    if (a->left) t[l] *= d[l];
+    MXP_FOR_PARTS(p)
+    {
+      const MxpPack shadow = MxpTurn(q[l], p);
+
+      totals->sum[p] += shadow * plain;
+      totals->sum[MXP_PARTS + p] += shadow * t[l];
+    }
+    if (a->left) t[l] = MxpTimes(d[l], t[l]);
     else r[l] = plain;
   }
-  totals->sum[2] += MxpDotGroup(r, r);
-  totals->sum[3] += MxpDotGroup(r, t);
-  totals->sum[4] += MxpDotGroup(t, t);
+  MxpAddDot(&totals->sum[(int64_t)2 * MXP_PARTS], t, r);
+  totals->sum[MXP_BCGS_SUMS - 2] += MxpDotGroup(r, r);
+  totals->sum[MXP_BCGS_SUMS - 1] += MxpDotGroup(t, t);
 }
 
 /* x += unit (alpha p + omega r), r -= omega d t, and p = r + beta (p - omega d v) */
@@ -94,9 +107,10 @@ MXP_INLINE void MxpBCGSStepGroup(const MxpBCGSStepArgs *a, const MXPPrecision pr
   MxpLoadGroup(a->v, precision, g, v);
   MxpBCGSLoadDiagonal(a, precision, g, d);
   MXP_FOR_GROUP(l) {
-    x[l] += a->unit * (a->alpha * p[l] + a->omega * r[l]);
-    r[l] -= a->omega * d[l] * t[l];
-    p[l] = r[l] + a->beta * (p[l] - a->omega * d[l] * v[l]);
+    x[l] += a->unit * (MxpScale(a->alpha, p[l]) + MxpScale(a->omega, r[l]));
+    d[l] = MxpScale(a->omega, d[l]);
+    r[l] -= MxpTimes(d[l], t[l]);
+    p[l] = r[l] + MxpScale(a->beta, p[l] - MxpTimes(d[l], v[l]));
   }
   MxpStoreGroup(a->wide, MXP_PRECISION_DOUBLE, g, x);
   MxpStoreGroup(a->r, precision, g, r);
@@ -115,10 +129,10 @@ MXP_INLINE void MxpBCGSReplaceGroup(const MxpBCGSReplaceArgs *a, const MXPPrecis
   MxpBCGSLoadDiagonal(a, precision, g, d);
   MXP_FOR_GROUP(l) {
     plain[l] *= a->unit;
-    r[l] = p[l] = d[l] * plain[l];
+    r[l] = p[l] = MxpTimes(d[l], plain[l]);
   }
   if (a->restart) {
-    MXP_FOR_GROUP(l) q[l] = a->left ? d[l] * r[l] : plain[l];
+    MXP_FOR_GROUP(l) q[l] = a->left ? MxpTimes(MxpConjugate(d[l]), r[l]) : plain[l];
     MxpStoreGroup(a->q, precision, g, q);
   } else {
     MxpLoadGroup(a->r, precision, g, move);
@@ -126,12 +140,12 @@ MXP_INLINE void MxpBCGSReplaceGroup(const MxpBCGSReplaceArgs *a, const MXPPrecis
     MXP_FOR_GROUP(l) {
       move[l] = r[l] - move[l];
       p[l] += move[l];
-      if (!a->left) move[l] /= d[l];
+      if (!a->left) move[l] = MxpOver(move[l], d[l]);
     }
-    totals->sum[1] += MxpDotGroup(move, move);
+    totals->sum[MXP_PARTS] += MxpDotGroup(move, move);
   }
   MxpLoadGroup(a->q, precision, g, q);
-  totals->sum[0] += MxpDotGroup(q, plain);
+  MxpAddDot(totals->sum, q, plain);
   MxpStoreGroup(a->r, precision, g, r);
   MxpStoreGroup(a->p, precision, g, p);
 }

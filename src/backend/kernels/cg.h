@@ -4,9 +4,12 @@
   Each step leaves its sums in a record in the backend's memory, and later kernels derive their scalars from the
   records. So the host can queue many steps without waiting. A step that must not run leaves its record zero, which stops
   those after it. The host reads the records afterwards, with the same functions.
+
+  A complex system must be Hermitian. Its dots are then real, and are those of the vectors taken as real ones.
 */
 #pragma once
 
+#include "../scalars.h"
 #include "vector.h"
 
 #define MXP_CG_RING         4 /* directions kept, so that the solution in double is read and written once in as many steps */
@@ -87,7 +90,7 @@ MXP_INLINE void MxpCGLoad(const MxpCGResidual *v, const MXPPrecision precision, 
   MxpLoadGroup(v->r, precision, g, r);
   if (v->d) MxpLoadGroup(v->d, precision, g, d);
   else
-    MXP_FOR_GROUP(l) d[l] = MxpSplat(1);
+    MXP_FOR_GROUP(l) d[l] = MxpOnes();
 }
 
 /* Scales r, and turns d into z. */
@@ -95,7 +98,7 @@ MXP_INLINE void MxpCGPrecondition(const MxpCGResidual *v, const MxpGroup g, MxpP
 {
   MXP_FOR_GROUP(l) {
     r[l] *= v->rScale;
-    z[l] = z[l] * v->dScale * r[l];
+    z[l] = MxpTimes(z[l] * v->dScale, r[l]);
   }
   for (int j = 0; j < v->nullVectors; j++) {
     const double component = v->component[j];

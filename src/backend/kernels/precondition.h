@@ -1,6 +1,7 @@
 /* Kernels of the preconditioners, beside the product. */
 #pragma once
 
+#include "../scalars.h"
 #include "vector.h"
 
 /* x = scale d b */
@@ -18,7 +19,7 @@ MXP_INLINE void MxpJacobiGroup(const MxpJacobiArgs *a, const MXPPrecision precis
 
   MxpLoadGroup(a->d.data, a->d.precision, g, d);
   MxpLoadGroup(a->b.data, a->b.precision, g, b);
-  MXP_FOR_GROUP(l) b[l] *= a->scale * d[l];
+  MXP_FOR_GROUP(l) b[l] = MxpTimes(a->scale * d[l], b[l]);
   MxpStoreGroup(a->x.data, a->x.precision, g, b);
 }
 

@@ -26,7 +26,7 @@ typedef struct {
   MxpArray       z;   /* optional; it may be y */
   const void    *own; /* the unknowns that belong to the rows, in the precision of x: for the correction */
   double         factor;
-  double        *dot; /* optional */
+  double        *dot; /* optional: the real part, or with a vector to dot with, all parts */
   bool           addToDot;
   const uint8_t *border; /* optional, by height rows: the result is also written to wide, for another product to add to */
   double        *wide;
@@ -64,12 +64,13 @@ MXP_INLINE bool MxpIsRounded(MxpSource source)
 /* The heads and tails from some entry on */
 typedef struct {
   const char *heads, *tails;
+  bool        conjugate; /* of the heads */
 } MxpValues;
 
 MXP_INLINE MxpValues MxpValuesAt(const MxpPacked *m, const MxpSource source, int64_t head, int64_t tail)
 {
-  const MxpValues values = {source == MXP_SOURCE_DOUBLE ? NULL : (const char *)m->heads + head * (int64_t)MxpBytes(MxpHeadPrecision(source)),
-                            MxpIsRounded(source) ? NULL : (const char *)m->tails + tail * (source == MXP_SOURCE_DOUBLE ? 8 : 4)};
+  const MxpValues values = {source == MXP_SOURCE_DOUBLE ? NULL : (const char *)m->heads + head * MXP_PARTS * (int64_t)MxpBytes(MxpHeadPrecision(source)),
+                            MxpIsRounded(source) ? NULL : (const char *)m->tails + tail * MXP_PARTS * (source == MXP_SOURCE_DOUBLE ? 8 : 4), false};
 
   return values;
 }
@@ -81,23 +82,27 @@ MXP_INLINE void MxpPrefetchArray(const void *data, const int size, int64_t at, c
 
 MXP_INLINE void MxpPrefetchValues(const MxpSource source, MxpValues values, int64_t at, const int count)
 {
-  if (source != MXP_SOURCE_DOUBLE) MxpPrefetchArray(values.heads, (int)MxpBytes(MxpHeadPrecision(source)), at, count);
-  if (!MxpIsRounded(source)) MxpPrefetchArray(values.tails, source == MXP_SOURCE_DOUBLE ? 8 : 4, at, count);
+  if (source != MXP_SOURCE_DOUBLE) MxpPrefetchArray(values.heads, MXP_PARTS * (int)MxpBytes(MxpHeadPrecision(source)), at, count);
+  if (!MxpIsRounded(source)) MxpPrefetchArray(values.tails, MXP_PARTS * (source == MXP_SOURCE_DOUBLE ? 8 : 4), at, count);
 }
 
 /* In units of the heads if the source is rounded. With once, which must be a constant, they leave the cache to x. */
-MXP_INLINE MxpPack MxpReadValues(const MxpPacked *m, const MxpSource source, MxpValues values, int64_t at, const bool once)
+MXP_INLINE MxpNumbers MxpReadValues(const MxpPacked *m, const MxpSource source, MxpValues values, int64_t at, const bool once)
 {
-  if (source == MXP_SOURCE_DOUBLE) return MxpReadPack(values.tails, MXP_PRECISION_DOUBLE, at);
+  if (source == MXP_SOURCE_DOUBLE) return MxpReadNumbers(values.tails, MXP_PRECISION_DOUBLE, at, false);
 
-  const MxpPack head = MXP_GPU && once && MxpHeadPrecision(source) == MXP_PRECISION_SINGLE ? MxpSplat(MXP_READ_ONCE((const float *)values.heads + at))
-                                                                                           : MxpReadPack(values.heads, MxpHeadPrecision(source), at);
-  return source == MXP_SOURCE_JOINED ? MxpJoinPack(head, (const int32_t *)values.tails + at) * m->scale : head;
+  MxpNumbers value = MxpReadNumbers(values.heads, MxpHeadPrecision(source), at, once);
+  if (values.conjugate) value = MxpConjugateNumbers(value);
+  if (source == MXP_SOURCE_JOINED)
+    MXP_FOR_PARTS(q) value.pack[q] = MxpJoinPack(value.pack[q], (const int32_t *)values.tails + MXP_PARTS * at + (int64_t)q * MXP_PACK) * m->scale;
+  return value;
 }
 
-/* One value, which is read once */
-MXP_INLINE double MxpReadValue(const MxpPacked *m, const MxpSource source, int64_t head, int64_t tail)
+/* A part of one value, which is read once */
+MXP_INLINE double MxpReadValue(const MxpPacked *m, const MxpSource source, int64_t head, int64_t tail, const int part)
 {
+  head = MXP_PARTS * head + part;
+  tail = MXP_PARTS * tail + part;
   if (source == MXP_SOURCE_DOUBLE) return MXP_READ_ONCE((const double *)m->tails + tail);
   if (MxpHeadPrecision(source) != MXP_PRECISION_SINGLE) return MxpDecode16(MXP_READ_ONCE((const uint16_t *)m->heads + head), MxpHeadPrecision(source));
 
@@ -109,61 +114,71 @@ MXP_INLINE double MxpReadValue(const MxpPacked *m, const MxpSource source, int64
   Padding must not bring an infinity or a NaN into a row that does not touch it. Sums are first formed without that care,
   and again with it if one of them is NaN.
 */
-MXP_INLINE MxpPack MxpTerm(const bool careful, MxpPack value, MxpPack x)
+MXP_INLINE bool MxpAnyNaN(const MxpNumbers *sum, const int count)
 {
-  return value * (careful ? MxpSelect(value != 0, x, value) : x);
-}
+  MxpPack all = sum[0].pack[0];
 
-MXP_INLINE bool MxpAnyNaN(const MxpPack *sum, const int count)
-{
-  MxpPack all = sum[0];
-
-  MXP_FOR(l, count - 1) all += sum[l + 1];
+  MXP_FOR(i, MXP_PARTS * count - 1) all += sum[(i + 1) / MXP_PARTS].pack[(i + 1) % MXP_PARTS];
   const double total = MxpSumPack(all);
   return total != total;
 }
 
+MXP_INLINE MxpNumbers MxpRelax(const MxpRelaxation *s, const MXPPrecision vector, const MxpPlaces places, MxpNumbers product, MxpNumbers own)
+{
+  const MxpNumbers d = MxpLoadNumbers(s->d, vector, places), b = MxpLoadNumbers(s->b, vector, places), previous = MxpLoadNumbers(s->previous, vector, places);
+  MxpNumbers       next;
+
+  MXP_FOR_PARTS(q)
+  {
+    product.pack[q] += s->bFactor * b.pack[q];
+    next.pack[q] = s->own * own.pack[q] + s->back * previous.pack[q];
+  }
+  MxpAddTerm(&next, false, d, product);
+  return next;
+}
+
+MXP_INLINE void MxpAddVector(const void *data, const MXPPrecision precision, const int count, const MxpPlaces *places, MxpNumbers *sum)
+{
+  MXP_FOR(l, count) MXP_FOR_PARTS(q) sum[l].pack[q] += MxpLoadPack(data, precision, MxpPlacesOfPack(places[l], q));
+}
+
 /* Takes the sums of some packs of rows from their slots, which are stride apart, to their places in y. */
 MXP_INLINE void MxpFinishRows(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, const int count, int64_t slot, const int stride,
-                              const MxpPlaces *places, MxpPack *sum, MxpPack *dot)
+                              const MxpPlaces *places, MxpNumbers *sum, MxpPack dot[MXP_PARTS])
 {
   const MxpPacked *m       = &a->matrix;
   const bool       correct = MxpIsRounded(source) && m->correction;
   const double     factor  = MxpIsRounded(source) ? a->factor * m->scale : a->factor;
-  MxpPack          own[MXP_GROUP];
+  MxpNumbers       own[MXP_GROUP];
 
-  MXP_FOR(l, count) own[l] = correct || a->dot || a->relax.d ? MxpLoadPack(a->own, vector, places[l]) : MxpSplat(0);
+  MXP_FOR(l, count) own[l] = correct || a->dot || a->relax.d ? MxpLoadNumbers(a->own, vector, places[l]) : MxpZeros();
   if (correct) {
-    MXP_FOR(l, count) sum[l] += MxpTerm(true, MxpReadPack(m->correction, MxpCorrectionPrecision(MxpHeadPrecision(source)), slot + (int64_t)l * stride), own[l]);
+    MXP_FOR(l, count)
+      MxpAddTerm(&sum[l], true, MxpReadNumbers(m->correction, MxpCorrectionPrecision(MxpHeadPrecision(source)), slot + (int64_t)l * stride, false), own[l]);
   }
   if (a->with)
-    MXP_FOR(l, count) own[l] = MxpLoadPack(a->with, vector, places[l]);
+    MXP_FOR(l, count) own[l] = MxpLoadNumbers(a->with, vector, places[l]);
   MXP_FOR(l, count) {
-    sum[l] *= factor;
-    *dot += sum[l] * own[l];
-  }
-  if (a->relax.d) {
-    const MxpRelaxation *s = &a->relax;
-
-    MXP_FOR(l, count) {
-      sum[l] = MxpLoadPack(s->d, vector, places[l]) * (sum[l] + s->bFactor * MxpLoadPack(s->b, vector, places[l])) + s->own * own[l] +
-               s->back * MxpLoadPack(s->previous, vector, places[l]);
+    MXP_FOR_PARTS(q)
+    {
+      sum[l].pack[q] *= factor;
+      MXP_FOR_PARTS(p) dot[p] += sum[l].pack[q] * MxpTurnNumbers(own[l], p).pack[q];
     }
   }
-  if (a->z.data && a->z.precision == MXP_PRECISION_DOUBLE)
-    MXP_FOR(l, count) sum[l] += MxpLoadPack(a->z.data, MXP_PRECISION_DOUBLE, places[l]);
-  else if (a->z.data)
-    MXP_FOR(l, count) sum[l] += MxpLoadPack(a->z.data, MXP_PRECISION_SINGLE, places[l]);
+  if (a->relax.d)
+    MXP_FOR(l, count) sum[l] = MxpRelax(&a->relax, vector, places[l], sum[l], own[l]);
+  if (a->z.data && a->z.precision == MXP_PRECISION_DOUBLE) MxpAddVector(a->z.data, MXP_PRECISION_DOUBLE, count, places, sum);
+  else if (a->z.data) MxpAddVector(a->z.data, MXP_PRECISION_SINGLE, count, places, sum);
   if (a->y.precision == MXP_PRECISION_DOUBLE)
-    MXP_FOR(l, count) MxpStorePack(a->y.data, MXP_PRECISION_DOUBLE, places[l], sum[l]);
+    MXP_FOR(l, count) MxpStoreNumbers(a->y.data, MXP_PRECISION_DOUBLE, places[l], sum[l]);
   else
-    MXP_FOR(l, count) MxpStorePack(a->y.data, MXP_PRECISION_SINGLE, places[l], sum[l]);
+    MXP_FOR(l, count) MxpStoreNumbers(a->y.data, MXP_PRECISION_SINGLE, places[l], sum[l]);
   if (!a->border) return;
   MXP_FOR(l, count) {
     MxpPlaces wide = places[l];
 
     if (!wide.adjacent)
       MXP_FOR(j, MXP_PACK) wide.at[j] = wide.at[j] >= 0 && a->border[(uint32_t)wide.at[j] / MXP_HEIGHT(m)] ? wide.at[j] : -1;
-    if (!wide.adjacent || a->border[(uint32_t)wide.first / MXP_HEIGHT(m)]) MxpStorePack(a->wide, MXP_PRECISION_DOUBLE, wide, sum[l]);
+    if (!wide.adjacent || a->border[(uint32_t)wide.first / MXP_HEIGHT(m)]) MxpStoreNumbers(a->wide, MXP_PRECISION_DOUBLE, wide, sum[l]);
   }
 }

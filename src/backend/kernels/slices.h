@@ -5,7 +5,7 @@
 
 #define MXP_SLICE_PACKS (MXP_GPU ? 1 : MXP_GROUP) /* adjacent packs of lanes that one call handles */
 #define MXP_SLICE_LANES (MXP_SLICE_PACKS * MXP_PACK)
-#define MXP_SLICE_DEPTH (MXP_GPU ? 8 : 1) /* entries of a row whose loads are in flight together */
+#define MXP_SLICE_DEPTH (MXP_GPU ? 8 / MXP_PARTS : 1) /* entries of a row whose loads are in flight together */
 
 #define MXP_SLICE_AHEAD 24 /* entries of a row, on the host */
 
@@ -28,29 +28,29 @@ typedef struct {
 } MxpVariant;
 
 /* Entry k of the lanes of pack l, times x */
-MXP_INLINE void MxpReadEntry(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, int l, MxpPack *value, MxpPack *x)
+MXP_INLINE void MxpReadEntry(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, int l, MxpNumbers *value, MxpNumbers *x)
 {
   const int height = MXP_HEIGHT(&a->matrix), lane = l * MXP_PACK;
 
   *value = MxpReadValues(&a->matrix, v.source, c->values, k * height + lane, v.form == MXP_FORM_COLUMNS && !v.careful);
-  if (v.form == MXP_FORM_DIAGONALS) *x = MxpReadPack(a->x.data, v.vector, c->slot + lane + MXP_READ(c->offsets + k));
+  if (v.form == MXP_FORM_DIAGONALS) *x = MxpReadNumbers(a->x.data, v.vector, c->slot + lane + MXP_READ(c->offsets + k), false);
   else {
     const int run = v.blocked ? MxpRunOf(k, c->slice.block) : k, within = v.blocked ? k - run * c->slice.block : 0;
 
-    *x = MxpGatherPack(a->x.data, v.vector, MxpRunColumns(c->indices, v.form, &c->windows, run * height + lane) + within);
+    *x = MxpGatherNumbers(a->x.data, v.vector, MxpRunColumns(c->indices, v.form, &c->windows, run * height + lane) + within);
   }
 }
 
 /* Adds depth entries from k on. Loops up to depth itself would be unrolled too late to keep their arrays in registers. */
-MXP_INLINE void MxpAddEntries(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, const int depth, MxpPack sum[MXP_SLICE_PACKS])
+MXP_INLINE void MxpAddEntries(const MxpProductArgs *a, const MxpVariant v, const MxpLanes *c, int k, const int depth, MxpNumbers sum[MXP_SLICE_PACKS])
 {
   MXP_FOR(l, MXP_SLICE_PACKS) {
-    MxpPack value[MXP_SLICE_DEPTH], x[MXP_SLICE_DEPTH];
+    MxpNumbers value[MXP_SLICE_DEPTH], x[MXP_SLICE_DEPTH];
 
     MXP_FOR(u, MXP_SLICE_DEPTH)
       if (u < depth) MxpReadEntry(a, v, c, k + u, l, &value[u], &x[u]);
     MXP_FOR(u, MXP_SLICE_DEPTH)
-      if (u < depth) sum[l] += MxpTerm(v.careful, value[u], x[u]);
+      if (u < depth) MxpAddTerm(&sum[l], v.careful, value[u], x[u]);
   }
 }
 
@@ -73,7 +73,7 @@ MXP_INLINE void MxpPrefetchEntries(const MxpPacked *m, const MxpVariant v, const
 }
 
 MXP_INLINE void MxpAddRows(const MxpProductArgs *a, MxpSource source, MXPPrecision vector, MxpForm form, bool blocked, const MxpLanes *c,
-                           MxpPack sum[MXP_SLICE_PACKS])
+                           MxpNumbers sum[MXP_SLICE_PACKS])
 {
   const MxpVariant v = {source, vector, form, blocked, false};
   int              k = 0;
@@ -89,14 +89,14 @@ MXP_INLINE void MxpAddRows(const MxpProductArgs *a, MxpSource source, MXPPrecisi
 
 /* The sums of MXP_SLICE_LANES lanes of a slice. They are in units of the heads if the source is rounded. */
 MXP_INLINE void MxpSumLanes(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, int32_t slice, MxpSlice s, int lane,
-                            MxpPack sum[MXP_SLICE_PACKS])
+                            MxpNumbers sum[MXP_SLICE_PACKS])
 {
   const MxpPacked *m      = &a->matrix;
   const int        height = MXP_HEIGHT(m);
   const int64_t    start  = (int64_t)s.start * height + lane;
   MxpLanes         c      = {s, slice * height + lane, {{0, 0, 0, 0}}, MxpValuesAt(m, source, start, start), NULL, NULL};
 
-  MXP_FOR(l, MXP_SLICE_PACKS) sum[l] = MxpSplat(0);
+  MXP_FOR(l, MXP_SLICE_PACKS) sum[l] = MxpZeros();
   if (!s.width) return;
   if (s.form == MXP_FORM_DIAGONALS) {
     c.offsets = m->offsets + s.index;
@@ -114,13 +114,13 @@ MXP_INLINE void MxpSumLanes(const MxpProductArgs *a, const MxpSource source, con
   if (!MxpAnyNaN(sum, MXP_SLICE_PACKS)) return;
 
   const MxpVariant any = {source, vector, (MxpForm)s.form, true, true};
-  MXP_FOR(l, MXP_SLICE_PACKS) sum[l] = MxpSplat(0);
+  MXP_FOR(l, MXP_SLICE_PACKS) sum[l] = MxpZeros();
   for (int k = 0; k < s.width; k++) MxpAddEntries(a, any, &c, k, 1, sum);
 }
 
 /* Takes the sums of some lanes of a regular slice to y. The sums of the segments must be in place. */
 MXP_INLINE void MxpFinishLanes(const MxpProductArgs *a, const MxpSource source, const MXPPrecision vector, MxpSlice s, int32_t slot,
-                               MxpPack sum[MXP_SLICE_PACKS], MxpPack *dot)
+                               MxpNumbers sum[MXP_SLICE_PACKS], MxpPack dot[MXP_PARTS])
 {
   const MxpPacked *m = &a->matrix;
   MxpPlaces        places[MXP_SLICE_PACKS];
@@ -137,9 +137,10 @@ MXP_INLINE void MxpFinishLanes(const MxpProductArgs *a, const MxpSource source, 
       const int32_t row = MxpRowOfSlot(m, s, slot + l * MXP_PACK + j);
 
       places[l].at[j] = row >= m->rows ? -1 : m->target ? m->target[row] : row;
-      if (row >= m->rows) MXP_AT(sum[l], j) = 0;
+      if (row >= m->rows) MXP_FOR_PARTS(p) MXP_PART_OF(sum[l], j, p) = 0;
       else if (s.flags & MXP_SLICE_LONG) {
-        for (int32_t i = m->firstSegment[row], end = m->firstSegment[row + 1]; i < end; i++) MXP_AT(sum[l], j) += m->segmentSum[i];
+        for (int32_t i = m->firstSegment[row], end = m->firstSegment[row + 1]; i < end; i++)
+          MXP_FOR_PARTS(p) MXP_PART_OF(sum[l], j, p) += m->segmentSum[i].part[p];
       }
     }
   }

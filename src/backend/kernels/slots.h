@@ -60,7 +60,8 @@ MXP_INLINE void MxpGetDiagonalItem(const MxpGetDiagonalArgs *a, int64_t item)
 {
   const MxpPacked *m     = &a->matrix;
   const MxpSlot    at    = MxpSlotOf(m, a->firstSlot + item, 0, 1);
-  double           value = 0;
+  MxpScalar        value = {{0}};
+  uint64_t         bits  = 0;
   int              k     = 0;
 
   if (at.row < 0) return;
@@ -68,7 +69,11 @@ MXP_INLINE void MxpGetDiagonalItem(const MxpGetDiagonalArgs *a, int64_t item)
   if (k < at.width) {
     const int64_t tail = at.first + k * at.stride;
 
-    value = MxpReadValue(m, a->source, m->band.width ? m->band.head[k] + at.first : tail, tail) * (MxpIsRounded(a->source) ? m->scale : 1);
+    MXP_FOR_PARTS(p)
+    {
+      value.part[p] = MxpReadValue(m, a->source, m->band.width ? m->band.head[k] + at.first : tail, tail, p) * (MxpIsRounded(a->source) ? m->scale : 1);
+      bits |= MxpDoubleBits(value.part[p]);
+    }
   }
-  if (!a->firstSlot || MxpDoubleBits(value)) MxpStore(a->diagonal.data, a->diagonal.precision, at.row, value);
+  if (!a->firstSlot || bits) MXP_FOR_PARTS(p) MxpStore(a->diagonal.data, a->diagonal.precision, (int64_t)MXP_PARTS * at.row + p, value.part[p]);
 }
