@@ -12,7 +12,8 @@
 #define MATMXPAIJCUSPARSE  "mxpaijcusparse"
 #define MATMXPAIJHIPSPARSE "mxpaijhipsparse"
 
-#define PCMXP "mxp"
+#define PCMXP     "mxp"
+#define PCGAMGMXP "mxp"
 
 PETSC_EXTERN const char *const MXPPrecisions[];
 

@@ -1,6 +1,7 @@
 /* The table of everything that a backend does. Nothing here or below includes a PETSc header. */
 #pragma once
 
+#include "kernels/aggregate.h"
 #include "kernels/arrange.h"
 #include "kernels/band.h"
 #include "kernels/basis.h"
@@ -12,19 +13,18 @@
 #include "kernels/precondition.h"
 #include "kernels/rows.h"
 #include "kernels/slices.h"
+#include "kernels/spgemm.h"
+#include "kernels/tentative.h"
 #include "kernels/transpose.h"
 #include "kernels/values.h"
 #include "kernels/vector.h"
 
 /* Kernels that call MxpNameItem() once for each of count items */
-#define MXP_ITEM_KERNELS(X) \
-  X(FindDiagonals) \
-  X(Arrange) \
-  X(FindRuns) \
-  X(PackIndices) \
-  X(PackHeads) \
-  X(PackUsualBand) \
-  X(PackUsual) X(PackValues) X(GetDiagonal) X(Gather) X(Noise) X(ListRows) X(Transpose) X(FillSlots) X(SurveyFactors) X(Eliminate) X(PackFactors)
+#define MXP_PACK_KERNELS(X)   X(FindDiagonals) X(Arrange) X(FindRuns) X(PackIndices) X(PackHeads) X(PackUsualBand) X(PackUsual) X(PackValues)
+#define MXP_FACTOR_KERNELS(X) X(FillSlots) X(SurveyFactors) X(Eliminate) X(PackFactors) X(CheckFactors)
+#define MXP_SPARSE_KERNELS(X) X(Scan) X(ListRows) X(Transpose) X(MergeRows) X(SumTerms)
+#define MXP_GAMG_KERNELS(X)   X(WeighNodes) X(LinkNodes) X(SurveyKeys) X(ElectRoots) X(LabelNodes) X(SpreadModes) X(Orthonormalize)
+#define MXP_ITEM_KERNELS(X)   X(GetDiagonal) X(Gather) X(Noise) MXP_PACK_KERNELS(X) MXP_FACTOR_KERNELS(X) MXP_SPARSE_KERNELS(X) MXP_GAMG_KERNELS(X)
 
 /* Kernels that stream through vectors: name, number of sums, whether a maximum follows them, and whether its precision can have 16 bits */
 #define MXP_VECTOR_KERNELS(X) X(Combine, 0, 0, 0) X(Pointwise, 0, 0, 0) X(Measure, 3, 1, 0)

@@ -107,6 +107,7 @@ PETSC_INTERN const MxpMethod *MxpFindMethod(KSPType);
 PETSC_INTERN PetscErrorCode   MxpHookMethods(KSP, KSP_MXP *);
 PETSC_INTERN PetscErrorCode   MxpFindObstacle(KSP, KSP_MXP *, Mat, const Mat_MXP *, const char **);
 
+PETSC_INTERN PetscBool      MxpTakesLease(KSP, const KSP_MXP *);
 PETSC_INTERN PetscErrorCode KSPMXPBeginLease(KSP, KSP_MXP *, Mat_MXP *);
 PETSC_INTERN PetscErrorCode KSPMXPChooseMode(KSP, KSP_MXP *, PetscBool);
 PETSC_INTERN PetscBool      MxpNormUsesPC(KSP);

@@ -6,17 +6,22 @@ PetscBool MxpNormUsesPC(KSP ksp)
   return (PetscBool)(ksp->normtype == KSP_NORM_NATURAL || (ksp->normtype == KSP_NORM_PRECONDITIONED && ksp->pc_side != PC_RIGHT));
 }
 
-/* Collective. Setting up stages does not pay for a single application, or for a smoother or an estimate of eigenvalues. */
+/* Setting up stages does not pay for a single application, or for a smoother or an estimate of eigenvalues. */
+PetscBool MxpTakesLease(KSP ksp, const KSP_MXP *mxp)
+{
+  if (MxpIsType(ksp, KSPPREONLY) || MxpIsType(ksp, KSPNONE) || (mxp->inner && (ksp->calc_sings || ksp->normtype == KSP_NORM_NONE))) return PETSC_FALSE;
+  /* These would not apply the stage, or would change the PC under it. */
+  return (PetscBool)(!ksp->transpose_solve && ksp->pc_side != PC_SYMMETRIC && !mxp->modifiesPC);
+}
+
+/* Collective */
 PetscErrorCode KSPMXPBeginLease(KSP ksp, KSP_MXP *mxp, Mat_MXP *mat)
 {
   MxpTenant tenant = {.fuses = (PetscBool)(mat && mxp->method == &MxpCGMethod && !ksp->pc->mat->nullsp), .iterations = mxp->iterations};
   Mat_MXP  *preconditioning;
 
   PetscFunctionBegin;
-  if (MxpIsType(ksp, KSPPREONLY) || MxpIsType(ksp, KSPNONE) || (mxp->inner && (ksp->calc_sings || ksp->normtype == KSP_NORM_NONE)))
-    PetscFunctionReturn(PETSC_SUCCESS);
-  /* These would not apply the stage, or would change the PC under it. */
-  if (ksp->transpose_solve || ksp->pc_side == PC_SYMMETRIC || mxp->modifiesPC) PetscFunctionReturn(PETSC_SUCCESS);
+  if (!MxpTakesLease(ksp, mxp)) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MatMXPQuery(ksp->pc->pmat, &preconditioning));
   if (mat) PetscCall(MatMXPGetDevice(ksp->pc->mat, mat, &tenant.device));
   else if (preconditioning) PetscCall(MatMXPGetDevice(ksp->pc->pmat, preconditioning, &tenant.device));

@@ -210,6 +210,7 @@ static PetscErrorCode KSPSetUp_MXP(KSP ksp)
   PetscCall(KSPMXPGetOperator(ksp, &A, &mat));
   PetscCall(DestroyVecs(mxp));
   if (mat && A == ksp->pc->pmat) PetscCall(PCMXPUploadForSetUp(ksp->pc, mat->home));
+  if (mat && MxpTakesLease(ksp, mxp) && !ksp->calc_sings && ksp->normtype != KSP_NORM_NONE) PetscCall(PCMXPDeferFactors(ksp, mat->home));
   mxp->postponed = (PetscBool)(mat && mxp->method && !ksp->calc_sings);
   mxp->early     = (PetscBool)!ksp->vec_sol;
   if (mxp->stock.setup && !mxp->postponed)

@@ -15,6 +15,7 @@ typedef struct {
   PetscErrorCode (*retrieveValues)(Mat);
   PetscErrorCode (*frontView)(Mat, PetscViewer); /* one that was put in front of ours, as a DMDA does */
   PetscBool   viewing;
+  PetscBool   smoothing; /* GAMG is multiplying a prolongator with it */
   MxpOperator op;
   Mat         transpose;      /* for transposed products that stock cannot do */
   PetscCount  transposePacks; /* op.packs when it was made */

@@ -1,11 +1,13 @@
 /*
-  ILU(0) and ICC(0) in the natural order. PETSc keeps its factors to itself, so the backend factors the matrix again, in
-  fp64. The result counts only if it is the preconditioner that PETSc has, which an ordering or a shift would change.
+  ILU(0) and ICC(0) in the natural order. PETSc keeps its factors to itself, so the backend factors the matrix too, in fp64.
+  The result counts only if it is the preconditioner that PETSc has, or would have: an ordering or a shift would change that.
 */
 #include "copy.h"
+#include "pc.h"
 #include "schedule.h"
 
 #define SHORT_ROWS 10   /* entries, on average, that are too few for a warp to share */
+#define MARGIN     100  /* of a pivot over the size at which PETSc would shift it */
 #define AGREEMENT  1e-5 /* of each entry of a result with PETSc's, some of which have nearly cancelled */
 
 /* Buffers that are released together stand together. From START to SOLVED, there is one for each triangle. */
@@ -15,14 +17,12 @@ enum {
   SLOT_OF,
   LOWER,
   START,
-  SLOTS     = START + MXP_TRIANGLES,
-  WIDE      = SLOTS + MXP_TRIANGLES,
-  NARROW    = WIDE + MXP_TRIANGLES,
-  SOLVED    = NARROW + MXP_TRIANGLES,
-  TEMPORARY = SOLVED + MXP_TRIANGLES,
-  CSR_START = TEMPORARY,
-  CSR_COLUMN,
-  CSR_VALUES,
+  SLOTS      = START + MXP_TRIANGLES,
+  WIDE       = SLOTS + MXP_TRIANGLES,
+  NARROW     = WIDE + MXP_TRIANGLES,
+  SOLVED     = NARROW + MXP_TRIANGLES,
+  TEMPORARY  = SOLVED + MXP_TRIANGLES,
+  CSR_VALUES = TEMPORARY,
   BUFFERS
 };
 
@@ -36,12 +36,14 @@ typedef struct {
   PetscBool   rounded; /* the narrow values are up to date */
   PetscBool   late;    /* the matrix had changed before it could be factored */
   MxpBuffer   buffer[BUFFERS];
+  MxpSparse   matrix; /* while it is factored, unless a debt keeps it */
 } Factor;
 
 static PetscErrorCode Release(Factor *f, int first)
 {
   PetscFunctionBegin;
   for (int i = first; i < BUFFERS; i++) PetscCall(MxpRelease(&f->buffer[i]));
+  PetscCall(MxpSparseDestroy(&f->matrix));
   PetscCall(PetscFree(f->start));
   PetscCall(PetscFree(f->schedule.slot));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -68,18 +70,17 @@ static PetscErrorCode Reserve(MxpStage *stage, int which, int64_t count, size_t 
 }
 
 /* Gives the kernels the pattern, and a copy of the values. */
-static PetscErrorCode Share(MxpStage *stage, const MxpCSR *csr, MxpEliminateArgs *args)
+static PetscErrorCode Share(MxpStage *stage, MxpDebt *debt, MxpEliminateArgs *args)
 {
-  Factor    *f      = stage->data;
-  MxpDevice *device = stage->device;
+  Factor    *f = stage->data;
+  MxpSparse *m = debt ? &debt->matrix : &f->matrix;
 
   PetscFunctionBegin;
-  args->pattern = (MxpPattern){csr->deviceStart, csr->deviceColumn, sizeof(PetscInt)};
+  PetscCall(MxpSparseImport(stage->device, stage->pc->pmat, m, NULL));
+  if (debt) PetscCall(MxpSparseKeep(stage->device, m));
+  args->pattern = (MxpPattern){m->csr.start, m->csr.column, sizeof(int32_t)};
   PetscCall(Reserve(stage, CSR_VALUES, f->entries, sizeof(double), &args->values));
-  if (csr->deviceColumn) PetscFunctionReturn(MxpScaleCopy(device, f->entries, 1, MxpDoubles(csr->values), MxpDoubles(args->values)));
-  PetscCall(MxpShare(device, csr->start, ((size_t)csr->rows + 1) * sizeof(PetscInt), &f->buffer[CSR_START], &args->pattern.start));
-  PetscCall(MxpShare(device, csr->column, (size_t)f->entries * sizeof(PetscInt), &f->buffer[CSR_COLUMN], &args->pattern.column));
-  PetscCall(MxpUpload(device, args->values, csr->values, (size_t)f->entries * sizeof(double)));
+  PetscCall(MxpScaleCopy(stage->device, f->entries, 1, MxpDoubles(m->csr.values), MxpDoubles(args->values)));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -188,10 +189,11 @@ static PetscErrorCode CompareWithStock(MxpStage *stage)
   PetscReal  difference;
 
   PetscFunctionBegin;
+  PetscCall(PCMXPPayDebt(stage->pc));
   PetscCall(MatCreateVecs(stage->pc->pmat, &stock, &b));
   PetscCall(VecDuplicate(stock, &ours));
   PetscCall(MxpStageFillNoise(stage, b));
-  PetscCall(PCApply(stage->pc, b, stock));
+  PetscUseTypeMethod(stage->pc, apply, b, stock); /* PCApply() would start a setup, which may be under way */
   PetscCall(MxpOperandGet(stage->device, b, MXP_READS, &in));
   PetscCall(MxpOperandGet(stage->device, ours, MXP_WRITES, &out));
   PetscCall(Apply(stage, MXP_EXACT, in.array, 1, out.array));
@@ -208,6 +210,23 @@ static PetscErrorCode CompareWithStock(MxpStage *stage)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Whether PETSc could only have found the same factors */
+static PetscErrorCode IsCertain(MxpStage *stage, const MxpDebt *debt, const double *factors, PetscBool *certain)
+{
+  MxpDevice          *device = stage->device;
+  MxpCheckFactorsArgs args   = {debt->matrix.csr, factors, .symmetric = MxpIsType(stage->pc, PCICC), .doubt = device->results.data};
+  int32_t             doubt;
+
+  PetscFunctionBegin;
+  PetscCall(PCFactorGetZeroPivot(stage->pc, &args.least));
+  args.least *= MARGIN;
+  PetscCall(MxpZero(&device->results));
+  MxpLaunch(device, CheckFactors, &args, stage->length);
+  PetscCall(MxpDownload(device, &doubt, args.doubt, sizeof(doubt)));
+  *certain = (PetscBool)!doubt;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode Extract(MxpStage *stage)
 {
   Factor          *f      = stage->data;
@@ -216,6 +235,8 @@ static PetscErrorCode Extract(MxpStage *stage)
   const PetscBool  fresh  = (PetscBool)(f->pattern.id != ((PetscObject)A)->id || f->pattern.nonzerostate != A->nonzerostate);
   MxpCSR           csr;
   MxpEliminateArgs args = {0};
+  MxpDebt         *debt;
+  PetscBool        certain = PETSC_FALSE;
 
   PetscFunctionBegin;
   if (f->obstacle && !fresh) PetscFunctionReturn(PETSC_SUCCESS);
@@ -223,10 +244,12 @@ static PetscErrorCode Extract(MxpStage *stage)
   PetscCall(MxpGetCSR(stage->device, A, &csr));
   f->entries = csr.start[csr.rows];
   if (fresh) PetscCall(MxpScheduleCreate(&csr, height, &f->schedule, &f->obstacle));
-  if (!f->obstacle) PetscCall(Share(stage, &csr, &args));
+  PetscCall(PCMXPFindDebt(stage->pc, &debt));
+  if (!f->obstacle) PetscCall(Share(stage, debt, &args));
   if (!f->obstacle && fresh) PetscCall(LayOut(stage, height, args.pattern));
   if (!f->obstacle) PetscCall(Factorize(stage, args));
-  if (!f->obstacle) PetscCall(CompareWithStock(stage));
+  if (!f->obstacle && debt) PetscCall(IsCertain(stage, debt, args.values, &certain));
+  if (!f->obstacle && !certain) PetscCall(CompareWithStock(stage));
   PetscCall(Release(f, f->obstacle ? 0 : TEMPORARY));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -256,6 +279,7 @@ static PetscErrorCode Update(MxpStage *stage, const MxpWish *wish)
 
   PetscFunctionBegin;
   PetscCall(MxpCanCopy(A, stage->device, PETSC_FALSE, &readable));
+  if (readable && A->rmap->size == 1) PetscCall(MxpSparseFits(A, &readable));
   PetscCall(PCFactorGetLevels(stage->pc, &fill));
   if (!readable || fill || A->factortype || A->rmap->size > 1 || !stage->length || stage->length > INT32_MAX / 2) {
     stage->obstacle = "only factors of a sequential AIJ matrix, without fill and not in place, have a narrow form";

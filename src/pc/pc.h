@@ -1,6 +1,7 @@
 /* What the plugin adds to a PC. */
 #pragma once
 
+#include "../mat/sparse.h"
 #include "stage.h"
 
 typedef struct PC_MXP PC_MXP;
@@ -26,6 +27,15 @@ typedef struct {
   PetscInt   iterations; /* of its last solve */
 } MxpTenant;
 
+/* PETSc's incomplete factorisation, while it is put off */
+typedef struct {
+  PetscBool     owed;
+  MxpDevice    *device;
+  MxpSparse     matrix; /* as it was at the setup */
+  Mat           old;    /* the same for PETSc, if the PC's own had changed by then */
+  struct _PCOps stock;
+} MxpDebt;
+
 struct PC_MXP {
   MxpWish      named;
   MXPPrecision floor; /* auto, or how far it has had to widen */
@@ -35,6 +45,7 @@ struct PC_MXP {
   double       unit;   /* about the size of the result for an input of size 1 */
   MxpBuffer    in, out;
   PetscCount   applications;
+  MxpDebt      debt;
 
   /* During a lease */
   MxpLease *lease;
@@ -55,6 +66,11 @@ PETSC_INTERN PetscErrorCode PCMXPRegisterType(void);
 
 PETSC_INTERN PetscErrorCode PCMXPUploadForSetUp(PC, MxpDevice *);
 PETSC_INTERN PetscErrorCode MxpChebyshevSetUp(KSP, PetscErrorCode (*)(KSP), Vec *);
+
+PETSC_INTERN PetscErrorCode PCMXPDeferFactors(KSP, MxpDevice *);
+PETSC_INTERN PetscErrorCode PCMXPFindDebt(PC, MxpDebt **);
+PETSC_INTERN PetscErrorCode PCMXPPayDebt(PC);
+PETSC_INTERN PetscErrorCode MxpDebtForget(MxpDebt *);
 
 /* The stage of one PC */
 PETSC_INTERN PetscErrorCode PCMXPPrepare(PC_MXP *, PC, MxpDevice *);

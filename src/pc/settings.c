@@ -25,6 +25,7 @@ static PetscErrorCode DestroyState(PetscCtxRt context)
 
   PetscFunctionBegin;
   PetscCall(Clear(mxp));
+  PetscCall(MxpDebtForget(&mxp->debt));
   PetscCall(PetscFree(mxp));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -1,5 +1,6 @@
 /* The entry points of the library. */
 #include <petscdm.h>
+#include "../gamg/gamg.h"
 #include "plugin.h"
 
 static PetscBool initialized;
@@ -72,9 +73,11 @@ PetscErrorCode MXPInitializePackage(void)
   PetscCall(MatInitializePackage());
   PetscCall(DMInitializePackage());
   PetscCall(KSPInitializePackage());
+  PetscCall(PCInitializePackage());
   PetscCall(VecMXPRegisterTypes());
   PetscCall(MatMXPRegisterTypes());
   PetscCall(PCMXPRegisterType());
+  PetscCall(PCGAMGMXPRegisterType());
   PetscCall(MxpHooksInstall());
   PetscCall(PetscRegisterFinalize(MXPFinalizePackage));
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "../packed.h"
+#include "sparse.h"
 #include "team.h"
 
 enum {
@@ -105,6 +106,32 @@ MXP_INLINE void MxpEliminateItem(const MxpEliminateArgs *a, int64_t i)
     if (a->team > 1) MxpWarpMeet();
     if (!member) a->values[e] = multiple;
   }
+}
+
+/* For each row, after eliminating. A pivot must exceed the least, and that times the row. A symmetric factorisation needs a positive one, and reads one
+ * triangle. */
+typedef struct {
+  MxpRows       matrix;
+  const double *factors;
+  double        least;
+  bool          symmetric;
+  int32_t      *doubt; /* is set if the row fails */
+} MxpCheckFactorsArgs;
+
+MXP_INLINE void MxpCheckFactorsItem(const MxpCheckFactorsArgs *a, int64_t row)
+{
+  const MxpRows *m        = &a->matrix;
+  const int32_t  diagonal = MxpBisect(m->column, m->start[row], m->start[row + 1], (int32_t)row);
+  double         size     = 1;
+
+  for (int32_t e = m->start[row]; e < m->start[row + 1]; e++) {
+    size += fabs(a->factors[e]);
+    if (!a->symmetric) continue;
+
+    const int32_t end = m->start[m->column[e] + 1], mirror = MxpBisect(m->column, m->start[m->column[e]], end, (int32_t)row);
+    if (mirror == end || m->column[mirror] != row || fabs(m->values[e] - m->values[mirror]) > 1e-12 * m->values[diagonal]) *a->doubt = 1;
+  }
+  if (!((a->symmetric ? a->factors[diagonal] : fabs(a->factors[diagonal])) > a->least * size)) *a->doubt = 1;
 }
 
 /* For each slot */

@@ -19,6 +19,16 @@ MXP_INLINE int32_t MxpTeamMin(int32_t value, int team)
   return value;
 }
 
+/* Whether any thread of a whole warp says so */
+MXP_INLINE bool MxpWarpAny(bool vote)
+{
+#if MXP_GPU
+  return GPU_BALLOT(vote) != 0;
+#else
+  return vote;
+#endif
+}
+
 /* After this, the threads of a whole warp see what each of them wrote before. */
 MXP_INLINE void MxpWarpMeet(void)
 {

@@ -1,0 +1,16 @@
+/* The GAMG type mxp: type.c steps into PETSc's setup, aggregate.c groups a level's nodes, and tentative.c makes a prolongator of the groups. */
+#pragma once
+
+#include <petsc/private/pcgamgimpl.h>
+#include "../mat/mat.h"
+#include "../mat/sparse.h"
+
+typedef struct {
+  PetscInt  size;     /* of a node */
+  int       distance; /* in the graph, that roots must exceed */
+  PetscReal threshold;
+} MxpCoarsening;
+
+PETSC_INTERN PetscErrorCode MxpAggregate(MxpDevice *, Mat, MxpCoarsening, MxpSparse *);
+PETSC_INTERN PetscErrorCode MxpCreateTentative(MxpDevice *, Mat, const MxpRows *, PC_GAMG *, Mat *);
+PETSC_INTERN PetscErrorCode PCGAMGMXPRegisterType(void);
