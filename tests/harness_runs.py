@@ -312,10 +312,11 @@ def real_matrices(folder):
 def cases(args, backend):
     for ranks in (1, 3):
         yield from (grid(ranks), rounded(ranks), failed_preconditioners(ranks))
-    yield from (lost(), unattainable(), sweep(), least_squares())
+    yield from (unattainable(), sweep(), least_squares())
     if args.matrices:
         yield from real_matrices(args.matrices)
     if backend == "cpu":
+        yield lost()
         binary = files.Binary("q" if args.index_bits == 64 else "i")
         for ranks in (1, 3):
             yield from (sound_files(binary, ranks), damaged_files(binary, ranks))

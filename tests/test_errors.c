@@ -1,4 +1,4 @@
-/* Errors name their cause and leave the user's data as they were. Run on one rank, with -mxp_memory_limit 8. */
+/* Errors name their cause and leave the user's data as they were. Run on one rank. */
 #include "system.h"
 
 static PetscErrorCode BadOptions(void)
@@ -87,65 +87,6 @@ static PetscErrorCode WrongSize(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode CreateSingle(PetscInt length, Vec *v)
-{
-  PetscFunctionBeginUser;
-  PetscCall(VecCreateFromOptions(PETSC_COMM_WORLD, NULL, 1, length, length, v));
-  PetscCall(VecMXPSetPrecision(*v, MXP_PRECISION_SINGLE));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-/* Takes all of the device's allowance, in pieces of 16 KiB. */
-static PetscErrorCode Hog(Vec hogs[], int *count)
-{
-  PetscErrorCode code = PETSC_SUCCESS;
-
-  PetscFunctionBeginUser;
-  PetscCall(PetscPushErrorHandler(TestRecordError, NULL));
-  for (*count = 0; !code && *count < 1000; ++*count) code = CreateSingle(4096, &hogs[*count]);
-  PetscCall(PetscPopErrorHandler());
-  Expect(code && strstr(TestLastError, "Out of"), "memory runs out: %s", TestLastError);
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-/* Memory runs out at each stage of a solve in turn, until there is enough. */
-static PetscErrorCode OutOfMemory(void)
-{
-  System         system;
-  Side          *ours = &system.ours;
-  Outcome        o;
-  Vec            hogs[1000], guess;
-  int            count = 0, failures = 0;
-  PetscBool      same;
-  PetscErrorCode code;
-
-  PetscFunctionBeginUser;
-  PetscCall(SystemCreateProblem("diffusion7", 3e-4, &system));
-  PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_DEFAULT, 1e-8, MXP_PRECISION_SINGLE));
-  PetscCall(KSPSetInitialGuessNonzero(ours->ksp, PETSC_TRUE));
-  PetscCall(ProblemFill(ours->x, 1));
-  PetscCall(TestHostCopy(ours->x, &guess));
-  PetscCall(Hog(hogs, &count));
-  ExpectError(VecMXPSetPrecision(ours->x, MXP_PRECISION_SINGLE), "-mxp_memory_limit");
-  do {
-    PetscCall(VecEqual(ours->x, guess, &same));
-    Expect(same && count, "the guess is intact after %d failures", failures);
-    PetscCall(VecDestroy(&hogs[--count]));
-    PetscCall(ProblemFill(ours->b, 0)); /* it is not left locked */
-    PetscCall(PetscPushErrorHandler(TestRecordError, NULL));
-    code = KSPSolve(ours->ksp, ours->b, ours->x);
-    PetscCall(PetscPopErrorHandler());
-    Expect(!code || strstr(TestLastError, "Out of"), "the error is: %s", TestLastError);
-    failures += code != PETSC_SUCCESS;
-  } while (code);
-  while (count) PetscCall(VecDestroy(&hogs[--count]));
-  PetscCall(TestResidual(system.stock.A, ours->ksp, ours->b, ours->x, &o.residual));
-  Expect(failures >= 10 && o.residual <= 1e-8, "the residual is %g after %d failures", o.residual, failures);
-  PetscCall(VecDestroy(&guess));
-  PetscCall(SystemDestroy(&system));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 /* Stock GPU code takes a vector's array without asking its type. */
 static PetscErrorCode StockGPUArray(void)
 {
@@ -156,7 +97,8 @@ static PetscErrorCode StockGPUArray(void)
     PetscScalar *array;
     PetscReal    norm;
 
-    PetscCall(CreateSingle(100, &v));
+    PetscCall(VecCreateFromOptions(PETSC_COMM_WORLD, NULL, 1, 100, 100, &v));
+    PetscCall(VecMXPSetPrecision(v, MXP_PRECISION_SINGLE));
     ExpectError(VecCUDAGetArrayRead(v, (const PetscScalar **)&array), "");
     ExpectError(VecNorm(v, NORM_2, &norm), "VecCUDAGetArray");
     PetscCall(VecDestroy(&v));
@@ -165,4 +107,4 @@ static PetscErrorCode StockGPUArray(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(BadOptions), CASE(MissingGPU), CASE(ValuesBeforeType), CASE(WrongSize), CASE(OutOfMemory), CASE(StockGPUArray), {NULL}};
+const TestCase TestCases[] = {CASE(BadOptions), CASE(MissingGPU), CASE(ValuesBeforeType), CASE(WrongSize), CASE(StockGPUArray), {NULL}};

@@ -77,6 +77,7 @@ typedef struct {
 /* Values on the host pass through a GPU's memory in pieces of at most so many. */
 #define MXP_STAGED_ENTRIES (1 << 22)
 
+PETSC_INTERN PetscErrorCode MxpCheckLimit(const char[], int64_t, int64_t);
 PETSC_INTERN PetscErrorCode MxpBlockBegin(MxpBlock *, MxpDevice *, const MxpCSR *);
 PETSC_INTERN PetscErrorCode MxpBlockLayOut(MxpBlock *, const MxpCSR *);
 PETSC_INTERN PetscErrorCode MxpBlockSetValues(MxpBlock *, const MxpCSR *, MxpStorage, double *);

@@ -1,6 +1,9 @@
 /* Lays out a block from its pattern: as a band if it is one, and otherwise in slices or rows. */
 #include "block.h"
 
+/* Rows or columns of a block. Kernels index them with 32 bits, and need room for padding. */
+#define MOST_INDICES (INT32_MAX - (1 << 24))
+
 PetscErrorCode MxpBlockRelease(MxpBlock *block, int first)
 {
   PetscFunctionBegin;
@@ -120,6 +123,16 @@ static void SurveyRows(MxpBlock *block, const MxpCSR *csr)
   block->longEntries = longEntries;
 }
 
+PetscErrorCode MxpCheckLimit(const char what[], int64_t count, int64_t limit)
+{
+  char message[256];
+
+  if (count <= limit) return PETSC_SUCCESS;
+  (void)snprintf(message, sizeof(message), "One rank's part of the matrix has %lld %s, and petsc-mxp can index at most %lld. Use more ranks", (long long)count,
+                 what, (long long)limit);
+  return MxpFailAlone(PETSC_ERR_SUP, message);
+}
+
 /* Replaces whatever the block held with a new pattern. */
 PetscErrorCode MxpBlockBegin(MxpBlock *block, MxpDevice *device, const MxpCSR *csr)
 {
@@ -127,8 +140,8 @@ PetscErrorCode MxpBlockBegin(MxpBlock *block, MxpDevice *device, const MxpCSR *c
   const int  height = device->queue.height;
 
   PetscFunctionBegin;
-  PetscCheck(PetscMax(csr->rows, csr->columns) <= INT32_MAX / MXP_PARTS - (1 << 24), PETSC_COMM_SELF, PETSC_ERR_SUP,
-             "One rank's part of the matrix has too many rows or columns to pack (%" PetscInt_FMT " by %" PetscInt_FMT ")", csr->rows, csr->columns);
+  PetscCall(MxpCheckLimit("rows", csr->rows, MOST_INDICES));
+  PetscCall(MxpCheckLimit("columns", csr->columns, MOST_INDICES));
   PetscCall(MxpBlockDestroy(block));
   block->device  = device;
   block->entries = csr->start[csr->rows];

@@ -75,24 +75,32 @@ static PetscBool AllDouble(Vec x, Vec z, Vec y)
   return (PetscBool)(!VecMXPNarrowDevice(x) && !VecMXPNarrowDevice(y) && !(z && VecMXPNarrowDevice(z)));
 }
 
+static PetscErrorCode Apply(MxpOperator *op, double factor, PetscBool exact, Vec x, Vec z, Vec y, MxpOperand held[3])
+{
+  MxpOperand *in = &held[0], *add = z == y ? &held[2] : &held[1], *out = &held[2];
+
+  PetscFunctionBegin;
+  PetscCall(MxpOperandGet(op->device, x, MXP_READS, in));
+  if (z && z != y) PetscCall(MxpOperandGet(op->device, z, MXP_READS, add));
+  PetscCall(MxpOperandGet(op->device, y, z == y ? MXP_UPDATES : MXP_WRITES, out));
+  PetscCall(MxpOperatorApply(op, &(MxpProduct){in->array, out->array, add->array, factor, exact, NULL, NULL}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* y = z + factor A x. The result has the precision of y, so it is y that decides whether rounded values will do. */
 static PetscErrorCode Multiply(Mat A, Mat_MXP *mxp, double factor, Vec x, Vec z, Vec y)
 {
-  const PetscBool exact = (PetscBool)(mxp->exact && !VecMXPNarrowDevice(y));
-  MxpOperator    *op    = &mxp->op;
-  MxpOperand      in, add = {0}, out;
+  const PetscBool exact   = (PetscBool)(mxp->exact && !VecMXPNarrowDevice(y));
+  MxpOperand      held[3] = {0};
 
   PetscFunctionBegin;
   PetscCall(Update(A, mxp, exact ? AnyStorage(mxp) : StorageFor(mxp, MXP_PRECISION_AUTO), exact));
   PetscCall(PetscLogEventBegin(MXP_Mult, A, x, y, 0));
-  PetscCall(MxpOperandGet(op->device, x, MXP_READS, &in));
-  if (z && z != y) PetscCall(MxpOperandGet(op->device, z, MXP_READS, &add));
-  PetscCall(MxpOperandGet(op->device, y, z == y ? MXP_UPDATES : MXP_WRITES, &out));
-  PetscCall(MxpOperatorApply(op, &(MxpProduct){in.array, out.array, z == y ? out.array : add.array, factor, exact, NULL, NULL}));
-  PetscCall(MxpOperandRestore(&in));
-  PetscCall(MxpOperandRestore(&add));
-  PetscCall(MxpOperandRestore(&out));
-  PetscCall(MxpOperatorLog(op, 1, (PetscBool)(z != NULL)));
+
+  const PetscErrorCode code = Apply(&mxp->op, factor, exact, x, z, y, held);
+  for (int i = 0; i < 3; i++) PetscCall(MxpOperandRestore(&held[i]));
+  PetscCall(code);
+  PetscCall(MxpOperatorLog(&mxp->op, 1, (PetscBool)(z != NULL)));
   PetscCall(PetscLogEventEnd(MXP_Mult, A, x, y, 0));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

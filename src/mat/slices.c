@@ -154,8 +154,8 @@ static PetscErrorCode PlaceSlices(MxpBlock *block, MxpSlice *slices, const int64
     }
   }
   PetscCall(PetscHMapIDestroy(&table.known));
-  PetscCheck(values <= UINT32_MAX && indices <= UINT32_MAX, PETSC_COMM_SELF, PETSC_ERR_SUP,
-             "One rank's part of the matrix has too many entries to pack (%" PetscInt64_FMT ")", (PetscInt64)block->entries);
+  PetscCall(MxpCheckLimit("entries with their padding", values * m->height, (int64_t)UINT32_MAX * m->height));
+  PetscCall(MxpCheckLimit("16-bit words of column indices", indices * m->height, (int64_t)UINT32_MAX * m->height));
   block->headCount = block->tailCount = values * m->height;
   PetscCall(MxpUploadNew(block->device, offsets, table.count * sizeof(*offsets), &block->buffer[MXP_DIAGONAL_OFFSETS]));
   PetscCall(MxpReserve(block->device, (size_t)indices * m->height * sizeof(uint16_t), &block->buffer[MXP_INDICES]));

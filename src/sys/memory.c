@@ -4,36 +4,52 @@
 /* From this size on, pinning host memory for a copy costs less than the driver's detour through its own buffers. */
 #define LOCK_BYTES (8 << 20)
 
+#define MEBIBYTE 1048576.0
+
 PetscErrorCode MxpRelease(MxpBuffer *buffer)
 {
   MxpDevice *device = buffer->device;
 
   PetscFunctionBegin;
   if (buffer->data) {
-    MxpCall(device, device->backend.runtime.release(buffer->data, buffer->pinned));
-    if (!buffer->pinned) device->used -= buffer->bytes;
+    MxpCall(device, device->backend.runtime.release(buffer->data, buffer->pinned || buffer->spilled));
+    if (!buffer->pinned && !buffer->spilled) device->used -= buffer->bytes;
   }
   *buffer = (MxpBuffer){0};
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Gives NULL, or why it failed. */
+static const char *Allocate(MxpDevice *device, size_t bytes, PetscBool pinned, void **data)
+{
+  if (!pinned && bytes > device->limit - device->used) return "over -mxp_memory_limit";
+
+  const int code = device->backend.runtime.allocate(data, bytes, pinned);
+  if (!code && !pinned) device->used += bytes;
+  return code ? device->backend.runtime.describe(code) : NULL;
+}
+
+/* What a GPU has no room for goes to the host, where its kernels can reach it. That concerns no other rank, so all stay in step. */
 static PetscErrorCode Reserve(MxpDevice *device, size_t bytes, PetscBool pinned, MxpBuffer *buffer)
 {
-  const double mebibyte = 1048576;
-  void        *data;
+  void *data = NULL;
+  char  lack[256];
 
   PetscFunctionBegin;
   if (buffer->device == device && buffer->bytes == bytes && buffer->pinned == pinned) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MxpRelease(buffer));
   if (!bytes) PetscFunctionReturn(PETSC_SUCCESS);
 
-  const PetscBool allowed = (PetscBool)(pinned || bytes <= device->limit - device->used);
-  const int       code    = allowed ? device->backend.runtime.allocate(&data, bytes, pinned) : 0;
-  PetscCheck(allowed && !code, PETSC_COMM_SELF, PETSC_ERR_GPU_RESOURCE, "Out of %s%s memory: petsc-mxp holds %.1f MiB and cannot get %.1f MiB more (%s)",
-             pinned ? "pinned " : "", device->family->name, (double)device->used / mebibyte, (double)bytes / mebibyte,
-             allowed ? device->backend.runtime.describe(code) : "over -mxp_memory_limit");
-  if (!pinned) device->used += bytes;
-  *buffer = (MxpBuffer){data, bytes, device, pinned};
+  const char *cause = Allocate(device, bytes, pinned, &data);
+  if (cause) {
+    (void)snprintf(lack, sizeof(lack), "Out of %s%s memory: petsc-mxp holds %.5g MiB and cannot get %.5g MiB more (%s)", pinned ? "pinned " : "",
+                   device->family->name, (double)device->used / MEBIBYTE, (double)bytes / MEBIBYTE, cause);
+    if (pinned || !device->separate || Allocate(device, bytes, PETSC_TRUE, &data)) PetscFunctionReturn(MxpFailAlone(PETSC_ERR_GPU_RESOURCE, lack));
+    if (!device->spilled)
+      (void)fprintf(PETSC_STDERR, "[%d] WARNING! %s. What does not fit is kept in the host's memory, which is much slower.\n", PetscGlobalRank, lack);
+    device->spilled = PETSC_TRUE;
+  }
+  *buffer = (MxpBuffer){data, bytes, device, pinned, (PetscBool)(cause != NULL)};
   /* NaN in every format, so that tests without a GPU see a read of memory that nothing wrote */
   if (device->separate && !device->gpu) memset(data, 0xff, bytes);
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -35,6 +35,7 @@ typedef struct {
   size_t     bytes;
   MxpDevice *device;
   PetscBool  pinned;
+  PetscBool  spilled; /* it is on the host only because the device was full */
 } MxpBuffer;
 
 struct MxpDevice {
@@ -43,6 +44,7 @@ struct MxpDevice {
   MxpQueue         queue;
   PetscBool        gpu;
   PetscBool        separate; /* its kernels cannot use ordinary host memory */
+  PetscBool        spilled;  /* it has been full, and the user has been told */
   size_t           used, limit;
   MxpBuffer        results; /* MXP_RESULTS doubles, for a reduction that is read at once */
   MxpBuffer        mailbox; /* pinned, for any number of sums that the host reads after a wait */
@@ -100,6 +102,15 @@ PETSC_INTERN PetscErrorCode MxpViewerIsInfo(PetscViewer, PetscBool *);
     if ((ops)->operation != (function)) (stock)->operation = (ops)->operation; \
     (ops)->operation = (function); \
   } while (0)
+
+/* For an error that one rank can meet alone. If the program caught it, as Python does, the other ranks would wait for ever. */
+static inline PetscErrorCode MxpFailAlone(PetscErrorCode code, const char message[])
+{
+  PetscCheck(PetscGlobalSize > 1, PETSC_COMM_SELF, code, "%s", message);
+  (void)fprintf(PETSC_STDERR, "[%d] ERROR! %s. The other ranks cannot go on without this one, so the job ends.\n", PetscGlobalRank, message);
+  PETSCABORT(PETSC_COMM_WORLD, code);
+  return code;
+}
 
 static inline PetscBool MxpIsType(const void *object, const char type[])
 {
