@@ -55,6 +55,27 @@ static PetscErrorCode MatDuplicate_MXP(Mat A, MatDuplicateOption option, Mat *B)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Programs solve with what is left when constraints are taken out, and so do PETSc's solvers for inequalities. */
+static PetscErrorCode MatCreateSubMatrix_MXP(Mat A, IS rows, IS columns, MatReuse reuse, Mat *B)
+{
+  Mat_MXP  *mxp;
+  Mat      *list = B;
+  PetscBool fits;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  if (mxp->stock.createsubmatrix) PetscCall(mxp->stock.createsubmatrix(A, rows, columns, reuse, B));
+  else PetscCall(MatCreateSubMatrices(A, 1, &rows, &columns, reuse, &list)); /* a sequential matrix has only this */
+  if (list != B) {
+    *B = *list;
+    PetscCall(PetscFree(list));
+  }
+  PetscCall(MxpIsStockAIJ(*B, mxp->family, &fits));
+  if (fits && reuse == MAT_INITIAL_MATRIX && A->ops->mult == MatMult_MXP)
+    PetscCall(MatMXPAttach(*B, mxp->family, &(Mat_MXP){.precision = mxp->precision, .exact = mxp->exact, .bits = mxp->bits}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* The matrix keeps the stock name as its vector type, because PETSc and its clients compare that name to find the GPU. */
 static PetscErrorCode MatCreateVecs_MXP(Mat A, Vec *right, Vec *left)
 {
@@ -137,6 +158,7 @@ PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
   PetscCall(MxpDeviceGet(family, &mxp->home));
   PetscCall(MatMXPHookProducts(A, mxp));
   MxpHook(A->ops, &mxp->stock, duplicate, MatDuplicate_MXP);
+  MxpHook(A->ops, &mxp->stock, createsubmatrix, MatCreateSubMatrix_MXP);
   MxpHook(A->ops, &mxp->stock, bindtocpu, MatBindToCPU_MXP);
   MxpHook(A->ops, &mxp->stock, assemblyend, MatAssemblyEnd_MXP);
   MxpHook(A->ops, &mxp->stock, setfromoptions, MatSetFromOptions_MXP);
