@@ -1,232 +1,213 @@
-/* The packed copy is never stale: every way to change a matrix is followed by a product. */
-#include "support.h"
+/* The packed copy is never stale: every way to change a matrix is followed by a product and a solve. -change NAME picks one, and -seed and -sequences others.
+ */
+#include "changes.h"
 
-static PetscErrorCode AddValue(Mat A, PetscInt row, PetscInt column)
-{
-  PetscFunctionBeginUser;
-  PetscCall(MatSetOption(A, MAT_NEW_NONZERO_LOCATION_ERR, PETSC_FALSE));
-  PetscCall(MatSetOption(A, MAT_NEW_NONZERO_ALLOCATION_ERR, PETSC_FALSE));
-  if (!TestRank) PetscCall(MatSetValue(A, row, column, 0.37, ADD_VALUES));
-  PetscCall(TestAssemble(A));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
+#define EXACT     4e-15
+#define TOLERANCE 1e-8
 
-static PetscErrorCode OldEntry(Mat A)
-{
-  return AddValue(A, 500, 501);
-}
+/* A stock matrix and one of ours that go through the same changes, each with a solver that outlives them */
+typedef struct {
+  Subject   side[2];
+  KSP       ksp[2];
+  PetscReal bound; /* of a product's error */
+  char      history[1024];
+  int       solves, converged;
+} Pair;
 
-static PetscErrorCode NewEntry(Mat A)
+static PetscErrorCode CreatePair(int way, uint64_t seed, Pair *p)
 {
-  return AddValue(A, 3, 1500);
-}
-
-static PetscErrorCode Scale(Mat A)
-{
-  return MatScale(A, 1.3);
-}
-
-static PetscErrorCode Shift(Mat A)
-{
-  return MatShift(A, 0.7);
-}
-
-static PetscErrorCode ZeroEntries(Mat A)
-{
-  return MatZeroEntries(A);
-}
-
-static PetscErrorCode ZeroRows(Mat A)
-{
-  return MatZeroRows(A, 2, (PetscInt[]){40, 1200}, 2, NULL, NULL);
-}
-
-static PetscErrorCode ZeroRowsColumns(Mat A)
-{
-  return MatZeroRowsColumns(A, 2, (PetscInt[]){40, 1200}, 2, NULL, NULL);
-}
-
-static PetscErrorCode EliminateZeros(Mat A)
-{
-  PetscFunctionBeginUser;
-  PetscCall(MatFilter(A, 1, PETSC_FALSE, PETSC_TRUE));
-  PetscCall(MatEliminateZeros(A, PETSC_TRUE));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode DiagonalScale(Mat A)
-{
-  Vec d;
+  const MXPPrecision single = MXP_PRECISION_SINGLE;
 
   PetscFunctionBeginUser;
-  PetscCall(MatCreateVecs(A, NULL, &d));
-  PetscCall(ProblemFill(d, 5));
-  PetscCall(MatDiagonalScale(A, d, NULL));
-  PetscCall(VecDestroy(&d));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
+  *p = (Pair){.side = {{.seed = seed << 20}, {.ours = PETSC_TRUE, .seed = seed << 20}}, .bound = EXACT};
+  /* A band, and a matrix in rows */
+  PetscCall(TestProblem(way % 2 ? "powerlaw" : "plane5", way % 2 ? 3e-4 : 1e-4, &p->side[0].A, &p->side[1].A));
+  PetscCall(PetscSNPrintf(p->history, sizeof(p->history), "seed %d:", (int)seed));
+  for (int i = 0; i < 2; i++) {
+    PC pc;
 
-/* 0: AXPY on the same pattern; 1: on another; 2: copy */
-static PetscErrorCode FromAnother(Mat A, int way)
-{
-  Mat B;
-
-  PetscFunctionBeginUser;
-  PetscCall(MatDuplicate(A, MAT_COPY_VALUES, &B));
-  PetscCall(way == 1 ? NewEntry(B) : Shift(B));
-  if (way == 2) PetscCall(MatCopy(B, A, SAME_NONZERO_PATTERN));
-  else PetscCall(MatAXPY(A, 0.5, B, way ? DIFFERENT_NONZERO_PATTERN : SAME_NONZERO_PATTERN));
-  PetscCall(MatDestroy(&B));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode SameAXPY(Mat A)
-{
-  return FromAnother(A, 0);
-}
-
-static PetscErrorCode DifferentAXPY(Mat A)
-{
-  return FromAnother(A, 1);
-}
-
-static PetscErrorCode Copy(Mat A)
-{
-  return FromAnother(A, 2);
-}
-
-static PetscErrorCode Transpose(Mat A)
-{
-  PetscFunctionBeginUser;
-  PetscCall(DiagonalScale(A));
-  PetscCall(MatTranspose(A, MAT_INPLACE_MATRIX, &A));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-/* On one rank, and behind the back of the MPI matrix */
-static PetscErrorCode RawArray(Mat A)
-{
-  Mat          block;
-  PetscScalar *values;
-
-  PetscFunctionBeginUser;
-  PetscCall(MatGetDiagonalBlock(A, &block));
-  if (TestRank) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(MatSeqAIJGetArray(block, &values));
-  values[77] = 5;
-  PetscCall(MatSeqAIJRestoreArray(block, &values));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode Multiply(Mat A)
-{
-  Vec x, y;
-
-  PetscFunctionBeginUser;
-  PetscCall(MatCreateVecs(A, &x, &y));
-  PetscCall(MatMult(A, x, y));
-  PetscCall(MatMultTranspose(A, x, y));
-  PetscCall(VecDestroy(&x));
-  PetscCall(VecDestroy(&y));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode RetrieveValues(Mat A)
-{
-  PetscFunctionBeginUser;
-  PetscCall(MatSetOption(A, MAT_NEW_NONZERO_LOCATIONS, PETSC_FALSE));
-  PetscCall(MatStoreValues(A));
-  PetscCall(MatScale(A, 3));
-  PetscCall(Multiply(A));
-  PetscCall(MatRetrieveValues(A));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-/* A new pattern, and then new values on it. On a GPU these are assembled on the device. */
-static PetscErrorCode Coordinates(Mat A)
-{
-  PetscInt     first, end, rows, *i, *j;
-  PetscScalar *values;
-
-  PetscFunctionBeginUser;
-  PetscCall(MatGetOwnershipRange(A, &first, &end));
-  PetscCall(MatGetSize(A, &rows, NULL));
-
-  const PetscInt count = 3 * (end - first);
-  PetscCall(PetscMalloc3(count, &i, count, &j, count, &values));
-  for (PetscInt k = 0; k < count; k++) {
-    i[k]      = first + k / 3;
-    j[k]      = (i[k] + 17 * (k % 3)) % rows;
-    values[k] = ProblemNoise(3 * (uint64_t)first + k);
+    PetscCall(MatShift(p->side[i].A, 5));
+    PetscCall(
+        TestCreateSolver(p->side[i].A, way / 2 % 2 ? KSPGMRES : KSPBCGS, way / 2 % 2 ? PCBJACOBI : PCJACOBI, KSP_NORM_UNPRECONDITIONED, TOLERANCE, &p->ksp[i]));
+    PetscCall(KSPSetTolerances(p->ksp[i], TOLERANCE, 0, 1e5, 60));
+    PetscCall(KSPMXPSetPrecision(p->ksp[i], way / 4 % 2 ? MXP_PRECISION_HALF : single));
+    PetscCall(KSPGetPC(p->ksp[i], &pc));
+    PetscCall(PCMXPSetPrecisions(pc, 1, &single));
   }
-  PetscCall(MatSetPreallocationCOO(A, count, i, j));
-  PetscCall(MatSetValuesCOO(A, values, INSERT_VALUES));
-  PetscCall(Multiply(A));
-  PetscCall(MatSetValuesCOO(A, values, ADD_VALUES));
-  PetscCall(PetscFree3(i, j, values));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode BindToCPU(Mat A)
+static PetscErrorCode DestroyPair(Pair *p)
 {
   PetscFunctionBeginUser;
-  PetscCall(MatBindToCPU(A, PETSC_TRUE));
-  PetscCall(Scale(A));
-  PetscCall(Multiply(A));
-  PetscCall(Shift(A));
-  PetscCall(MatBindToCPU(A, PETSC_FALSE));
+  for (int i = 0; i < 2; i++) {
+    PetscCall(KSPDestroy(&p->ksp[i]));
+    PetscCall(MatDestroy(&p->side[i].A));
+  }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* With x in single, the plugin's kernel runs however small the matrix is. The first product may come before packing, which asking for information forces. */
-static PetscErrorCode Compare(Mat reference, Mat A, const char change[])
+static PetscErrorCode Apply(Pair *p, const Change *change)
 {
-  Vec        x, y;
-  MatMXPInfo info[2];
-  PetscReal  error;
+  PetscFunctionBeginUser;
+  PetscCall(PetscStrlcat(p->history, " ", sizeof(p->history)));
+  PetscCall(PetscStrlcat(p->history, change->name, sizeof(p->history)));
+  if (change->sums) p->bound = 10 * EXACT;
+  for (int i = 0; i < 2; i++) {
+    const PetscErrorCode code = change->apply(&p->side[i]);
+
+    Expect(!code, "%s, on the %s side", p->history, i ? "plugin's" : "stock");
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* With x in single, the plugin's kernel runs however small the matrix is. */
+static PetscErrorCode CheckProduct(const Pair *p, PetscBool narrow, PetscBool transposed)
+{
+  Mat       reference = p->side[0].A, A = p->side[1].A;
+  Vec       x, y;
+  PetscReal error;
 
   PetscFunctionBeginUser;
-  PetscCall(TestDiagonal(reference, A, change));
   PetscCall(MatCreateVecs(A, &x, &y));
   PetscCall(VecMXPSetPrecision(x, MXP_PRECISION_SINGLE));
-  for (int i = 0; i < 2; i++) {
-    PetscCall(ProblemFill(x, i));
-    PetscCall(MatMult(A, x, y));
-    PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
-    Expect(error <= 4e-15, "product %d after %s is off by %g", i, change, error);
-    PetscCall(MatMXPGetInfo(A, &info[i]));
-  }
-  Expect(info[1].type && info[1].products == info[0].products + 1 && info[1].packs == info[0].packs,
-         "after %s the product is the plugin's, and does not pack again", change);
+  if (narrow) PetscCall(VecMXPSetPrecision(y, MXP_PRECISION_SINGLE));
+  PetscCall(ProblemFill(x, narrow));
+  PetscCall((transposed ? MatMultTranspose : MatMult)(A, x, y));
+  if (transposed) PetscCall(MatTranspose(p->side[0].A, MAT_INITIAL_MATRIX, &reference));
+  PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
+  Expect(error <= (narrow ? 1e-3 : p->bound), "a%s%s product is off by %g after %s", narrow ? " narrow" : "n exact", transposed ? " transposed" : "", error,
+         p->history);
+  if (transposed) PetscCall(MatDestroy(&reference));
   PetscCall(VecDestroy(&x));
   PetscCall(VecDestroy(&y));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Changes(void)
+/* The first product may come before packing, which asking for information forces. */
+static PetscErrorCode CheckProducts(const Pair *p)
 {
-  const struct {
-    const char *name;
-    PetscErrorCode (*apply)(Mat);
-  } changes[] = {CASE(OldEntry),        CASE(NewEntry),       CASE(Scale),          CASE(Shift),       CASE(ZeroEntries),   CASE(ZeroRows),
-                 CASE(ZeroRowsColumns), CASE(EliminateZeros), CASE(DiagonalScale),  CASE(SameAXPY),    CASE(DifferentAXPY), CASE(Copy),
-                 CASE(Transpose),       CASE(RawArray),       CASE(RetrieveValues), CASE(Coordinates), CASE(BindToCPU)};
-  Mat reference, A;
+  MatMXPInfo info[2];
 
   PetscFunctionBeginUser;
-  for (size_t c = 0; c < PETSC_STATIC_ARRAY_LENGTH(changes); c++) {
-    /* A band, and a matrix in rows. Every second time, stock's own copy on a GPU exists too. */
-    for (int way = 0; way < 4; way++) {
-      PetscCall(TestProblem(way < 2 ? "plane5" : "powerlaw", way < 2 ? 5e-4 : 7e-4, &reference, &A));
-      if (way % 2) PetscCall(Multiply(A));
-      PetscCall(Compare(reference, A, "assembly"));
-      PetscCall(changes[c].apply(reference));
-      PetscCall(changes[c].apply(A));
-      PetscCall(Compare(reference, A, changes[c].name));
-      PetscCall(MatDestroy(&A));
-      PetscCall(MatDestroy(&reference));
-    }
+  if (p->bound == EXACT) PetscCall(TestDiagonal(p->side[0].A, p->side[1].A, p->history));
+  for (int i = 0; i < 2; i++) {
+    PetscCall(CheckProduct(p, PETSC_FALSE, PETSC_FALSE));
+    PetscCall(MatMXPGetInfo(p->side[1].A, &info[i]));
   }
+  Expect(info[1].type && info[1].products == info[0].products + 1 && info[1].packs == info[0].packs,
+         "the product is the plugin's, and does not pack again, after %s", p->history);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Some changes leave a singular matrix. A stale preconditioner would show in the iterations. */
+static PetscErrorCode CheckSolve(Pair *p)
+{
+  KSPConvergedReason reason[2];
+  PetscInt           iterations[2];
+  PetscReal          residual[2];
+
+  PetscFunctionBeginUser;
+  for (int i = 0; i < 2; i++) {
+    Mat A = p->side[i].A;
+    Vec x, b;
+
+    PetscCall(MatCreateVecs(A, &x, &b));
+    PetscCall(ProblemFill(b, 2));
+    PetscCall(KSPSetOperators(p->ksp[i], A, A));
+    PetscCall(KSPSolve(p->ksp[i], b, x));
+    PetscCall(KSPGetConvergedReason(p->ksp[i], &reason[i]));
+    PetscCall(KSPGetIterationNumber(p->ksp[i], &iterations[i]));
+    if (reason[i] > 0) PetscCall(TestResidual(p->side[0].A, p->ksp[i], b, x, &residual[i]));
+    PetscCall(VecDestroy(&x));
+    PetscCall(VecDestroy(&b));
+  }
+  p->solves++;
+  p->converged += reason[1] > 0;
+  Expect(reason[1] < 0 || residual[1] <= 1.01 * TOLERANCE, "the residual is %g after %s", residual[1], p->history);
+  Expect(reason[0] < 0 || iterations[0] > 25 || (reason[1] > 0 && iterations[1] <= 2 * iterations[0] + 8), "%s in %d iterations for stock's %d after %s",
+         KSPConvergedReasons[reason[1]], (int)iterations[1], (int)iterations[0], p->history);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode OneChange(const Change *change)
+{
+  PetscFunctionBeginUser;
+  for (int way = 0; way < 4; way++) {
+    Pair p;
+
+    /* Half of the time, stock's own copy on a GPU exists too. */
+    PetscCall(CreatePair(way, (uint64_t)way, &p));
+    if (way == 1 || way == 2) PetscCall(ChangeUse(p.side[1].A));
+    PetscCall(CheckSolve(&p));
+    PetscCall(Apply(&p, change));
+    PetscCall(CheckProducts(&p));
+    PetscCall(CheckSolve(&p));
+    Expect(p.converged == 2 || !strcmp(change->name, "ZeroEntries"), "both solves converge around %s", p.history);
+    PetscCall(DestroyPair(&p));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* One rank can go on after a failure, and so shows all that there are. */
+static PetscErrorCode Count(PetscErrorCode code, int *failed)
+{
+  *failed += code != PETSC_SUCCESS;
+  return TestRanks > 1 ? code : PETSC_SUCCESS;
+}
+
+static PetscErrorCode EachChange(void)
+{
+  char only[64] = "";
+  int  failed   = 0;
+
+  PetscFunctionBeginUser;
+  PetscCall(PetscOptionsGetString(NULL, NULL, "-change", only, sizeof(only), NULL));
+  for (size_t c = 0; c < ChangeCount; c++) PetscCall(Count(strstr(Changes[c].name, only) ? OneChange(&Changes[c]) : PETSC_SUCCESS, &failed));
+  Expect(!failed, "%d changes", failed);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Random changes, each followed by a random use or by none, so that they meet the packed copy in all of its states */
+static PetscErrorCode Sequence(uint64_t seed, Pair *p)
+{
+  uint64_t key = ~seed << 20;
+
+  PetscFunctionBeginUser;
+  PetscCall(CreatePair((int)seed, seed, p));
+  p->bound = 100 * EXACT;
+  for (int step = 0; step < 12; step++) {
+    const Change *change = &Changes[(size_t)(ProblemNoise(key++) * (double)ChangeCount)];
+    const int     use    = (int)(8 * ProblemNoise(key++));
+
+    PetscCall(Apply(p, &(Change){change->name, change->apply}));
+    PetscCall(PetscSNPrintf(p->history + strlen(p->history), 8, "(%d)", use));
+    if (use < 4) PetscCall(CheckProduct(p, (PetscBool)(use == 1), (PetscBool)(use == 2)));
+    else if (use == 4) PetscCall(ChangeUse(p->side[1].A));
+    else if (use == 5) PetscCall(CheckSolve(p));
+  }
+  PetscCall(CheckProducts(p));
+  PetscCall(CheckSolve(p));
+  PetscCall(DestroyPair(p));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Sequences(void)
+{
+  PetscInt first = 0, count = TestRanks > 1 ? 24 : 96;
+  int      failed = 0, solves = 0, converged = 0;
+
+  PetscFunctionBeginUser;
+  PetscCall(PetscOptionsGetInt(NULL, NULL, "-seed", &first, NULL));
+  PetscCall(PetscOptionsGetInt(NULL, NULL, "-sequences", &count, NULL));
+  for (PetscInt seed = first; seed < first + count; seed++) {
+    Pair p;
+
+    PetscCall(Count(Sequence((uint64_t)seed, &p), &failed));
+    solves += p.solves;
+    converged += p.converged;
+  }
+  Expect(!failed && (count < 10 || converged > 0.7 * solves), "%d sequences, and %d of %d solves converged", failed, converged, solves);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -263,8 +244,8 @@ static PetscErrorCode PackingWaits(void)
   PetscCall(TestProblem("plane5", 2e-4, &reference, &A));
   for (int round = 0; round < 4; round++) {
     PetscCall(Repeat(reference, A, round < 3 ? 3 : 1200));
-    PetscCall(round ? Scale(reference) : Shift(reference));
-    PetscCall(round ? Scale(A) : Shift(A));
+    PetscCall((round ? MatScale : MatShift)(reference, 1.3));
+    PetscCall((round ? MatScale : MatShift)(A, 1.3));
   }
   PetscCall(MatMXPGetInfo(A, &info));
   Expect(info.packs == (separate ? 2 : 5), "%d packs", (int)info.packs);
@@ -287,7 +268,7 @@ static PetscErrorCode Galerkin(void)
   PetscCall(ProblemCreateInterpolation(PETSC_COMM_WORLD, 10, rows, &P[0]));
   PetscCall(TestOurs(P[0], &P[1]));
   for (int i = 0; i < 2; i++) {
-    PetscCall(Scale(A[i]));
+    PetscCall(MatScale(A[i], 1.3));
     PetscCall(MatPtAP(A[i], P[i], MAT_INITIAL_MATRIX, PETSC_DETERMINE, &coarse[i]));
     PetscCall(MatCreateVecs(coarse[i], &x[i], &y[i]));
     PetscCall(ProblemFill(x[i], 0));
@@ -305,4 +286,4 @@ static PetscErrorCode Galerkin(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Changes), CASE(Galerkin), CASE(PackingWaits), {NULL}};
+const TestCase TestCases[] = {CASE(EachChange), CASE(Sequences), CASE(Galerkin), CASE(PackingWaits), {NULL}};
