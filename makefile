@@ -1,6 +1,7 @@
 # make             build lib/libpetscmxp.so
 # make run         solve a problem with stock PETSc and with the plugin
 # make test        run the tests; search=WORD picks some, MATRICES=DIR adds real matrices
+# make install     install under PREFIX, and DESTDIR if it is set; make dist builds a source archive
 # make bench       time the benchmark problems; BENCH_OPTIONS are passed on
 # make harness     build mxpcheck, which compares the plugin with stock PETSc on your matrices
 # make petsc-cuda  build a PETSc with CUDA, which make uses from then on
@@ -40,7 +41,7 @@ else
 endif
 PETSC_VARIABLES := $(PETSC)/lib/petsc/conf/petscvariables
 
-ifneq ($(filter-out clean format petsc-cuda,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out clean dist uninstall format petsc-cuda,$(or $(MAKECMDGOALS),all)),)
   ifneq ($(PETSC_DIR),)
     $(if $(wildcard $(PETSC_VARIABLES)),,$(error PETSC_DIR=$(PETSC_DIR) PETSC_ARCH=$(PETSC_ARCH) is not a built PETSc))
   endif
@@ -136,31 +137,31 @@ $(LIBRARY): $(OBJECTS)
 # ---- Programs
 
 TESTS     := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
-TUTORIALS := $(BUILD)/tutorials/ex2 $(BUILD)/tutorials/ex45 $(BUILD)/tutorials/ex19
 BENCH     := $(BUILD)/benchmarks/bench
 HARNESS   := $(BUILD)/harness/mxpcheck
 EXAMPLES  := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 PLUGIN    := -L$(LIBDIR) -Wl,-rpath,$(abspath $(LIBDIR)) -l$(NAME)
 
-programs: $(LIBRARY) $(TESTS) $(TUTORIALS) $(BENCH) $(HARNESS) $(EXAMPLES)
+HARNESS_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard harness/*.c)) $(addprefix $(BUILD)/benchmarks/,problems.o measure.o cuda.o)
+CUDA_LINK       := $(if $(CUDA_LIB),$(filter-out -l%,$(CUDA_LIB)) -lcusparse -lcudart)
+
+programs: $(LIBRARY) $(TESTS) $(BENCH) $(HARNESS) $(EXAMPLES)
 harness: $(HARNESS)
 
 $(TESTS) $(BENCH) $(HARNESS): %: %.o $(BUILD)/benchmarks/problems.o $(LIBRARY)
 	$(call quiet,LD) $(CC) $(filter %.o,$^) -o $@ $(PLUGIN) $(PETSC_LINK) $(MORE_LINK) $(LDFLAGS)
 $(TESTS): $(BUILD)/tests/support.o $(BUILD)/tests/system.o
+$(BUILD)/tests/test_changes: $(BUILD)/tests/changes.o
 $(BUILD)/tests/test_verdict: $(BUILD)/harness/verdict.o
 $(BENCH): $(addprefix $(BUILD)/benchmarks/,measure.o report.o cuda.o)
-$(HARNESS): $(patsubst %.c,$(BUILD)/%.o,$(wildcard harness/*.c)) $(addprefix $(BUILD)/benchmarks/,measure.o cuda.o)
-$(BENCH) $(HARNESS): private MORE_LINK := $(if $(CUDA_LIB),$(filter-out -l%,$(CUDA_LIB)) -lcusparse -lcudart)
+$(HARNESS): $(HARNESS_OBJECTS)
+$(BENCH) $(HARNESS): private MORE_LINK := $(CUDA_LINK)
 
-# Examples and tutorials are plain PETSc programs. Only the example of the C interface is linked to the plugin.
+# Examples are plain PETSc programs. Only the example of the C interface is linked to the plugin.
 $(EXAMPLES): %: %.o
 	$(call quiet,LD) $(CC) $< -o $@ $(MORE_LINK) $(PETSC_LINK) $(LDFLAGS)
 $(BUILD)/examples/api: $(LIBRARY)
 $(BUILD)/examples/api: private MORE_LINK := $(PLUGIN)
-
-$(TUTORIALS): $(BUILD)/tutorials/%: $(BUILD)/c.settings | $(RELEASE)/configure
-	$(call quiet,CC) $(CC) $(CC_FLAGS) $(INCLUDES) $(RELEASE)/src/$(if $(filter ex19,$*),snes,ksp/ksp)/tutorials/$*.c -o $@ $(PETSC_LINK) $(LDFLAGS)
 
 run: $(BENCH)
 	$(BENCH) -problems diffusion7 -rows 2000000 -solve_only $(BENCH_OPTIONS)
@@ -168,16 +169,20 @@ run: $(BENCH)
 bench: $(BENCH)
 	$(BENCH) $(BENCH_OPTIONS)
 
+RUN_TESTS = $(PYTHON3) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' --index-bits $(PETSC_INDEX_SIZE)
+
 test: programs
-	$(PYTHON3) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' --index-bits $(PETSC_INDEX_SIZE) $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
+	$(RUN_TESTS) $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
+
+include $(wildcard mk/*.mk)
 
 # ---- Upkeep
 
-CODE := $(wildcard include/*.h src/*/*.[ch] src/backend/*/*.[ch] src/backend/*/*.cu tests/*.[ch] benchmarks/*.[ch] harness/*.[ch] examples/*.c)
+CODE := $(wildcard include/*.h src/*/*.[ch] src/backend/*/*.[ch] src/backend/*/*.cu tests/*.[ch] tests/*/*.c benchmarks/*.[ch] harness/*.[ch] examples/*.c)
 
 format:
 	clang-format -i $(CODE)
-	ruff format scripts tests
+	ruff format examples scripts tests
 
 tidy: $(patsubst %,%.tidy,$(filter %.c,$(CODE)))
 %.c.tidy:
@@ -185,8 +190,8 @@ tidy: $(patsubst %,%.tidy,$(filter %.c,$(CODE)))
 
 lint: tidy
 	clang-format --dry-run --Werror $(CODE)
-	ruff format --check scripts tests
-	ruff check scripts tests
+	ruff format --check examples scripts tests
+	ruff check examples scripts tests
 	mypy --strict scripts
 
 info:

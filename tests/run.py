@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import harness_runs
+import tutorial_runs
 from launch import BACKENDS, FAILS, GPUS, Run, below, execute, logged, shows
 
 
 def program_runs(args, backend):
     tests = args.build / "tests"
-    solvers = ("cg", "krylov", "guard", "solvers", "methods", "clients", "stages", "pc")
+    solvers = ("cg", "krylov", "guard", "solvers", "methods", "clients", "operands", "stages", "pc")
     for name in ("vec", "products", "changes", "types", *solvers):
         for ranks in (1, 3 if backend != "cpu-as-gpu" else 2):
             yield Run(name, backend, ranks, [tests / f"test_{name}"])
@@ -22,9 +23,8 @@ def program_runs(args, backend):
     yield Run("problems", backend, 4, problems)
     if backend in GPUS:
         yield Run("device-ghosts", backend, 2, [*problems, "-mxp_device_ghosts"])
-    errors = [tests / "test_errors", "-mxp_memory_limit", 8]
-    yield Run("errors", backend, 1, [*errors, "-malloc_dump", 0])  # PETSc leaks on some of them
-    yield Run("memory", backend, 1, [*errors, "-case", "OutOfMemory"])
+    errors = [tests / "test_errors", "-malloc_dump", 0]  # PETSc leaks on some of them
+    yield Run("errors", backend, 1, errors)
     if backend == "cpu":
         yield Run("numbers", backend, 1, [tests / "test_numbers"])
         yield Run("verdict", backend, 1, [tests / "test_verdict"])
@@ -34,11 +34,29 @@ def program_runs(args, backend):
                 yield Run(f"{name}-simd{bits}", backend, 1, command)
 
 
+def fault_runs(args, backend):
+    def case(name, ranks, *more, **fields):
+        command = [args.build / "tests/test_faults", "-case", *name.split()]
+        return Run(f"faults-{command[2]}", backend, ranks, command, *more, **fields)
+
+    ends = "so the job ends"
+    yield case("FullHost", 3, [shows(f"Out of .* memory.* {ends}")], status=FAILS)
+    if backend == "cpu":
+        yield case("FullForVectors", 1)
+        yield case("FullHost -malloc_dump 0", 1)
+    yield case("TooManyColumns", 1)
+    yield case("TooManyColumns", 2, [shows(f"can index at most.* {ends}")], status=FAILS)
+    if backend != "cpu":
+        yield case("Cycles", 1)
+        for ranks in (1, 3):
+            yield case("FullDevice", ranks, [shows("WARNING! Out of .* kept in the host's memory")])
+
+
 def unmodified_runs(args, backend):
     """Programs that know nothing of the plugin"""
-    load = ["-dll_append", args.library]
-    ex2 = [args.build / "tutorials/ex2", *load, "-m", 260, "-n", 200, "-ksp_rtol", 1e-10]
-    ex45 = [args.build / "tutorials/ex45", *load, "-da_refine", 3, "-ksp_rtol", 1e-10]
+    load, tutorials = ["-dll_append", args.library], args.build / "tutorials"
+    ex2 = [tutorials / "ksp/ksp/tutorials/ex2", *load, "-m", 260, "-n", 200, "-ksp_rtol", 1e-10]
+    ex45 = [tutorials / "ksp/ksp/tutorials/ex45", *load, "-da_refine", 3, "-ksp_rtol", 1e-10]
     fused = shlex.split("-ksp_type cg -pc_type jacobi -ksp_mxp_precision single -ksp_view")
     narrow = [logged("MXPCGSteps"), shows("ran fused, with vectors in single")]
     error, residual = below(r"Norm of error (\S+)", 1e-4), below(r"Residual norm (\S+)", 1e-8)
@@ -48,7 +66,7 @@ def unmodified_runs(args, backend):
         yield Run("ex45", backend, ranks, [*ex45, "-log_view"], [residual, *exact])
         yield Run("ex2-cg", backend, ranks, [*ex2, *fused, "-log_view"], [error, *narrow])
         yield Run("ex45-cg", backend, ranks, [*ex45, *fused, "-log_view"], [residual, *narrow])
-    ex19 = [args.build / "tutorials/ex19", *load, "-da_refine", 2, "-snes_converged_reason"]
+    ex19 = [tutorials / "snes/tutorials/ex19", *load, "-da_refine", 2, "-snes_converged_reason"]
     for option in ("-snes_mf_operator", "-snes_mf"):
         yield Run(f"ex19{option}", backend, 2, [*ex19, option], [shows("CONVERGED_FNORM_RELATIVE")])
     example = [args.build / "examples/diffusion", *load, "-n", 20]
@@ -56,7 +74,7 @@ def unmodified_runs(args, backend):
     options = ("mat_mxp_precision", "mat_mxp_exact", "vec_mxp_precision", "ksp_mxp_precision")
     options += ("pc_mxp_precision", "mxp_memory_limit")
     listed = [shows(f"-{option}[: ]") for option in options]
-    yield Run("help", backend, 1, [args.build / "tutorials/ex2", *load, "-help"], listed)
+    yield Run("help", backend, 1, [tutorials / "ksp/ksp/tutorials/ex2", *load, "-help"], listed)
     unused = [*example, "-stock_matrix"]
     yield Run("unused", backend, 1, unused, [shows("no solve had a matrix of that type")])
 
@@ -110,6 +128,7 @@ def main():
     parser.add_argument("--matrices", type=path, help="Matrix Market files, with an INDEX.tsv")
     parser.add_argument("--index-bits", type=int, default=32, help="of PetscInt")
     parser.add_argument("--search", default="", help="a pattern for 'name backend ranks'")
+    parser.add_argument("--thorough", action="store_true", help="add runs that take long")
     parser.add_argument("--wrapper", default="", help="a command such as compute-sanitizer")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--timeout", type=int, default=600, help="seconds for each run")
@@ -119,7 +138,8 @@ def main():
     chosen, skipped = [], 0
     for backend in BACKENDS:
         runs = [*program_runs(args, backend), *unmodified_runs(args, backend)]
-        runs += preconditioner_examples(args, backend)
+        runs += [*preconditioner_examples(args, backend), *fault_runs(args, backend)]
+        runs += tutorial_runs.runs(args, backend)
         runs += [Run(*fields) for fields in harness_runs.runs(args, backend)]
         runs = [run for run in runs if re.search(args.search, run.title)]
         if runs and is_missing(args, backend):
