@@ -30,6 +30,23 @@ double ProblemNoise(uint64_t key)
   return (double)((key ^ key >> 32) >> 11) * 0x1p-53;
 }
 
+/* The imaginary part is dropped if scalars are real. */
+static PetscScalar Scalar(double real, double imaginary)
+{
+#if defined(PETSC_USE_COMPLEX)
+  return PetscCMPLX(real, imaginary);
+#else
+  return real;
+#endif
+}
+
+PetscScalar ProblemPhase(PetscInt unknown)
+{
+  const double angle = PetscDefined(USE_COMPLEX) ? 2 * PETSC_PI * ProblemNoise(~(uint64_t)unknown) : 0;
+
+  return Scalar(cos(angle), sin(angle));
+}
+
 PetscErrorCode ProblemFill(Vec v, int seed)
 {
   PetscScalar *values;
@@ -38,7 +55,11 @@ PetscErrorCode ProblemFill(Vec v, int seed)
   PetscFunctionBeginUser;
   PetscCall(VecGetOwnershipRange(v, &first, &end));
   PetscCall(VecGetArrayWrite(v, &values));
-  for (PetscInt i = first; i < end; i++) values[i - first] = ProblemNoise(((uint64_t)(seed + 1) << 40) + (uint64_t)i);
+  for (PetscInt i = first; i < end; i++) {
+    const uint64_t key = ((uint64_t)(seed + 1) << 40) + (uint64_t)i;
+
+    values[i - first] = Scalar(ProblemNoise(key), ProblemNoise(~key));
+  }
   PetscCall(VecRestoreArrayWrite(v, &values));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -505,6 +526,9 @@ static PetscErrorCode Assemble(const Mesh *mesh, Mat A)
       PetscCall(PetscRealloc(capacity * sizeof(*values), &values));
     }
     start[i + 1] = start[i] + mesh->kind->row(mesh, first + i, columns + start[i], values + start[i]);
+    for (PetscInt e = start[i]; e < start[i + 1] && PetscDefined(USE_COMPLEX); e++) {
+      if (columns[e] != first + i) values[e] *= ProblemPhase(first + i) * PetscConj(ProblemPhase(columns[e]));
+    }
   }
   PetscCall(MatSeqAIJSetPreallocationCSR(A, start, columns, values));
   PetscCall(MatMPIAIJSetPreallocationCSR(A, start, columns, values));

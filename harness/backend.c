@@ -42,13 +42,13 @@ static PetscErrorCode Probe(const Backend *backend, Failure *failure)
 
 PetscErrorCode BackendChoose(const Backend **backend)
 {
-  PetscClassId loaded;
-  Failure      failure;
+  PetscErrorCodeFn *loaded;
+  Failure           failure;
 
   PetscFunctionBeginUser;
   *backend = NULL;
-  PetscCall(PetscLogClassGetClassId("Mixed Precision", &loaded));
-  PetscCheck(loaded < 0, PETSC_COMM_SELF, PETSC_ERR_ARG_INCOMP,
+  PetscCall(PetscFunctionListFind(PCList, PCMXP, &loaded));
+  PetscCheck(!loaded, PETSC_COMM_SELF, PETSC_ERR_ARG_INCOMP,
              "Leave out -dll_append: this program loads the plugin itself, and must keep it off the stock solver");
   PetscCall(TakeOption("-vec_type", backend));
   PetscCall(TakeOption("-mat_type", backend));

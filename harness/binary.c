@@ -55,18 +55,19 @@ static PetscErrorCode IsBoundary(const Binary *f, long long offset, PetscBool *b
 /* The file does not name its type of scalar, which shows only in where the values end. */
 static PetscErrorCode CheckValues(Binary *f, long long count)
 {
-  PetscBool   isReal, isComplex;
+  PetscBool   fits, other;
   PetscScalar value;
 
   PetscFunctionBeginUser;
   f->at = f->next;
-  PetscCall(IsBoundary(f, f->next + count * SCALAR, &isReal));
-  PetscCall(IsBoundary(f, f->next + 2 * count * SCALAR, &isComplex));
-  PetscCheck(isReal || !isComplex, PETSC_COMM_SELF, PETSC_ERR_SUP, "%s: " COMPLEX, f->path);
-  Require(f, isReal, "%lld values in fp64 take %lld bytes, and the file has %lld left", count, count * SCALAR, f->size - f->next);
+  PetscCall(IsBoundary(f, f->next + count * SCALAR, &fits));
+  PetscCall(IsBoundary(f, f->next + (PetscDefined(USE_COMPLEX) ? 1 : 2) * count * (long long)sizeof(PetscReal), &other));
+  PetscCheck(fits || !other, PETSC_COMM_SELF, PETSC_ERR_SUP, "%s: %s", f->path,
+             PetscDefined(USE_COMPLEX) ? "the values are real, and this PETSc is complex" : COMPLEX);
+  Require(f, fits, "%lld values in fp64 take %lld bytes, and the file has %lld left", count, count * SCALAR, f->size - f->next);
   for (long long k = 0; k < count; k++) {
     PetscCall(Next(f, PETSC_SCALAR, &value));
-    Require(f, isfinite(value), "%s", "the value is not finite");
+    Require(f, isfinite(PetscRealPart(value)) && isfinite(PetscImaginaryPart(value)), "%s", "the value is not finite");
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }

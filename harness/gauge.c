@@ -38,6 +38,11 @@ static PetscErrorCode GetBlocks(Mat A, Vec x, Block block[2], int *count)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static long double Square(WideScalar x)
+{
+  return WideAbs(x) * WideAbs(x);
+}
+
 /*
   r = b - A x, summed in long double. In fp64 each product and each partial sum would be rounded by up to half an ulp.
   Those errors are taken as independent, and spread is the root of the sum of their squares in each row.
@@ -64,18 +69,19 @@ static PetscErrorCode Residual(const System *system, Vec x, Vec r, Vec spread)
   PetscCall(VecGetArrayWrite(r, &residual));
   PetscCall(VecGetArrayWrite(spread, &error));
   for (PetscInt i = 0; i < rows; i++) {
-    long double sum = 0, squares = 0;
+    WideScalar  sum     = 0;
+    long double squares = 0;
 
     for (const Block *k = block; k < block + count; k++) {
       for (PetscInt e = k->start[i]; e < k->start[i + 1]; e++) {
-        const long double term = (long double)k->value[e] * k->entry[k->column[e]];
+        const WideScalar term = (WideScalar)k->value[e] * k->entry[k->column[e]];
 
         sum += term;
-        if (term != 0) squares += term * term + sum * sum;
+        if (term != 0) squares += Square(term) + Square(sum);
       }
     }
     residual[i] = (PetscScalar)(b[i] - sum);
-    error[i]    = (PetscScalar)(DBL_EPSILON / 2 * sqrtl(squares + (b[i] - sum) * (b[i] - sum)));
+    error[i]    = (PetscScalar)(DBL_EPSILON / 2 * sqrtl(squares + Square(b[i] - sum)));
   }
   PetscCall(VecRestoreArrayRead(system->b, &b));
   PetscCall(VecRestoreArrayWrite(r, &residual));
@@ -97,7 +103,11 @@ static PetscErrorCode Shake(Vec v, PetscBool lastPlace, int seed, Vec shaken)
   PetscCall(VecGetLocalSize(v, &n));
   PetscCall(VecGetArrayRead(v, &from));
   PetscCall(VecGetArray(shaken, &to));
-  for (PetscInt i = 0; i < n; i++) to[i] = copysign(lastPlace ? fabs(from[i]) - nextafter(fabs(from[i]), 0) : from[i], to[i] - 0.5);
+  for (PetscInt i = 0; i < n; i++) {
+    const PetscReal size = PetscAbsScalar(from[i]);
+
+    to[i] = copysign(lastPlace ? size - nextafter(size, 0) : size, PetscRealPart(to[i]) - 0.5);
+  }
   PetscCall(VecRestoreArrayRead(v, &from));
   PetscCall(VecRestoreArray(shaken, &to));
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -165,7 +165,7 @@ static PetscErrorCode ReadSizes(Market *m)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Keep(Market *m, long long row, long long column, double value)
+static PetscErrorCode Keep(Market *m, long long row, long long column, PetscScalar value)
 {
   PetscFunctionBeginUser;
   if (row < m->first || row >= m->end) PetscFunctionReturn(PETSC_SUCCESS);
@@ -182,17 +182,19 @@ static PetscErrorCode Keep(Market *m, long long row, long long column, double va
 }
 
 /* With its mirror image. The row and column count from 1. */
-static PetscErrorCode Place(Market *m, long long row, long long column, double value)
+static PetscErrorCode Place(Market *m, long long row, long long column, PetscScalar value)
 {
   const int triangle = (row > column) - (row < column);
 
   PetscFunctionBeginUser;
   PetscCall(Keep(m, row - 1, column - 1, value));
-  Require(m, m->symmetry != SKEW || triangle || value == 0, "a skew-symmetric matrix cannot have %g on its diagonal", value);
+  Require(m, m->symmetry != SKEW || triangle || value == 0, "a skew-symmetric matrix cannot have %g on its diagonal",
+          PetscRealPart(value) != 0 ? PetscRealPart(value) : PetscImaginaryPart(value));
+  Require(m, m->symmetry != HERMITIAN || triangle || value == PetscConj(value), "%s", "the diagonal of a Hermitian matrix must be real");
   if (m->symmetry == GENERAL || !triangle) PetscFunctionReturn(PETSC_SUCCESS);
   Require(m, m->triangle != -triangle, "%s", "there are entries on both sides of the diagonal. List one triangle, or say general in the first line");
   m->triangle = triangle;
-  PetscCall(Keep(m, column - 1, row - 1, m->symmetry == SKEW ? -value : value));
+  PetscCall(Keep(m, column - 1, row - 1, m->symmetry == SKEW ? -value : m->symmetry == HERMITIAN ? PetscConj(value) : value));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -203,7 +205,10 @@ static PetscErrorCode ReadEntries(Market *m)
 
   PetscFunctionBeginUser;
   for (long long entry = 0; entry < m->entries; entry++) {
-    double value = 1, imaginary = 0;
+    union {
+      double      part[2];
+      PetscScalar scalar;
+    } value = {{1, 0}};
 
     PetscCall(ReadWords(m, PETSC_TRUE));
     Require(m, m->words, "the file ends after %lld of its %lld entries", entry, m->entries);
@@ -214,10 +219,10 @@ static PetscErrorCode ReadEntries(Market *m)
     }
     if (indices > 0) PetscCall(ParseInteger(m, 0, "row", 1, m->rows, &row));
     if (indices > 1) PetscCall(ParseInteger(m, 1, "column", 1, m->columns, &column));
-    if (m->field != PATTERN) PetscCall(ParseValue(m, indices, &value));
-    if (m->field == PAIR) PetscCall(ParseValue(m, indices + 1, &imaginary));
-    PetscCheck(imaginary == 0, PETSC_COMM_SELF, PETSC_ERR_SUP, "%s:%lld: " COMPLEX, m->path, m->line);
-    PetscCall(Place(m, row, column, value));
+    if (m->field != PATTERN) PetscCall(ParseValue(m, indices, &value.part[0]));
+    if (m->field == PAIR) PetscCall(ParseValue(m, indices + 1, &value.part[1]));
+    PetscCheck(PetscDefined(USE_COMPLEX) || value.part[1] == 0, PETSC_COMM_SELF, PETSC_ERR_SUP, "%s:%lld: " COMPLEX, m->path, m->line);
+    PetscCall(Place(m, row, column, value.scalar));
   }
   PetscCall(ReadWords(m, PETSC_TRUE));
   Require(m, !m->words, "there are more entries than the %lld that the line of sizes announces", m->entries);

@@ -44,13 +44,15 @@ PetscErrorCode NormOf(const Norm *norm, Vec r, PetscReal *value)
   PetscCall(MatCreateVecs(norm->A, &s, NULL));
   PetscCall(VecDuplicate(s, &z));
   PetscCall(VecDuplicate(s, &w));
-  PetscCall(norm->normal ? MatMultTranspose(norm->A, r, s) : VecCopy(r, s));
+  PetscCall(norm->normal ? (norm->twice ? MatMultTranspose : MatMultHermitianTranspose)(norm->A, r, s) : VecCopy(r, s));
   PetscCall(norm->kind == NORM_PLAIN ? VecCopy(s, z) : Precondition(norm, s, z));
   if (norm->kind == NORM_PLAIN || norm->kind == NORM_PRECONDITIONED || norm->kind == NORM_SPLIT) PetscCall(VecNorm(z, NORM_2, value));
   else {
+    PetscScalar dot;
+
     PetscCall(norm->kind == NORM_NATURAL ? VecCopy(z, w) : MatMult(norm->A, z, w));
-    PetscCall(VecDot(norm->kind == NORM_CR ? z : s, w, value));
-    *value = sqrt(fabs(*value));
+    PetscCall(VecDot(norm->kind == NORM_CR ? z : s, w, &dot));
+    *value = sqrt(PetscAbsScalar(dot));
   }
   PetscCall(VecDestroy(&s));
   PetscCall(VecDestroy(&z));

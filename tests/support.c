@@ -110,16 +110,17 @@ PetscErrorCode TestProductError(Mat reference, PetscReal factor, Vec x, Vec z, V
   if (z) PetscCall(VecGetArrayRead(z, &zs));
   PetscCall(MatGetOwnershipRange(reference, &first, &end));
   for (PetscInt row = first; row < end; row++) {
-    long double sum = zs ? zs[row - first] : 0, size = fabsl(sum);
+    WideScalar  sum  = zs ? zs[row - first] : 0;
+    long double size = WideAbs(sum);
 
     PetscCall(MatGetRow(reference, row, &count, &columns, &values));
     for (PetscInt k = 0; k < count; k++) {
       sum += (long double)factor * values[k] * xs[columns[k]];
-      size += fabsl((long double)values[k] * xs[columns[k]]);
+      size += WideAbs((WideScalar)values[k] * xs[columns[k]]);
     }
     PetscCall(MatRestoreRow(reference, row, &count, &columns, &values));
-    if (sum == ys[row - first] || (isnan(sum) && isnan(ys[row - first]))) continue;
-    const double relative = (double)(fabsl(sum - ys[row - first]) / size);
+    if (sum == ys[row - first] || (isnan(WideAbs(sum)) && PetscIsNanScalar(ys[row - first]))) continue;
+    const double relative = (double)(WideAbs(sum - ys[row - first]) / size);
     *error                = isnan(relative) ? INFINITY : fmax(*error, relative);
   }
   if (z) PetscCall(VecRestoreArrayRead(z, &zs));
@@ -171,8 +172,10 @@ static PetscErrorCode NormAsTested(Mat reference, KSP ksp, Vec r, PetscReal *nor
   PetscCall(MatGetNullSpace(reference, &space));
   PetscCall(MatNullSpaceRemove(space, z));
   if (type == KSP_NORM_NATURAL) {
-    PetscCall(VecDot(r, z, norm));
-    *norm = sqrt(fabs(*norm));
+    PetscScalar dot;
+
+    PetscCall(VecDot(r, z, &dot));
+    *norm = sqrt(PetscAbsScalar(dot));
   } else PetscCall(VecNorm(type == KSP_NORM_PRECONDITIONED ? z : r, NORM_2, norm));
   PetscCall(VecDestroy(&z));
   PetscFunctionReturn(PETSC_SUCCESS);

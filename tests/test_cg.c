@@ -185,7 +185,7 @@ static PetscErrorCode FixedSteps(void)
 
       PetscCall(MatSetOption(side->A, MAT_SPD, PETSC_TRUE)); /* or PETSc's l1 Jacobi reads a stale array of a GPU vector */
       PetscCall(KSPGetPC(side->ksp, &pc));
-      PetscCall(PCJacobiSetType(pc, none ? PC_JACOBI_ROWL1 : PC_JACOBI_DIAGONAL));
+      PetscCall(PCJacobiSetType(pc, (PCJacobiType)none)); /* the second is l1, or in an old PETSc the largest entry */
       PetscCall(KSPSetTolerances(side->ksp, PETSC_CURRENT, PETSC_CURRENT, PETSC_CURRENT, 19));
       PetscCall(KSPSetFromOptions(side->ksp));
     }

@@ -12,6 +12,7 @@ static const struct {
 };
 
 #define FORMATS ((int)PETSC_STATIC_ARRAY_LENGTH(formats))
+#define PARTS   ((PetscReal)sizeof(PetscScalar) / sizeof(PetscReal))
 #define EXACT   4e-15 /* a few roundings of a sum in fp64 */
 
 /* Between 1 and 2 in magnitude, so that no term hides the error of another */
@@ -155,7 +156,8 @@ static PetscErrorCode Scattered(PetscInt rows, PetscInt columns, PetscInt length
     for (PetscInt k = 0; k < (PetscInt)((1.25 * ProblemNoise(key) - 0.25) * (double)length); k++) {
       const PetscInt node = (PetscInt)(ProblemNoise(key + 1 + k) * (double)(PetscInt)(columns / block));
 
-      for (PetscInt j = 0; j < block; j++) PetscCall(MatSetValue(*A, row, node * block + j, ProblemNoise(~key - (uint64_t)k * block - j) + 0.5, INSERT_VALUES));
+      for (PetscInt j = 0; j < block; j++)
+        PetscCall(MatSetValue(*A, row, node * block + j, (ProblemNoise(~key - (uint64_t)k * block - j) + 0.5) * ProblemPhase(row + k), INSERT_VALUES));
     }
   }
   PetscCall(TestAssemble(*A));
@@ -192,8 +194,8 @@ static PetscErrorCode Shapes(void)
 /* Single entries that a sample of the matrix would miss, and that spoil the first way of packing it */
 static PetscErrorCode Surprises(void)
 {
-  const PetscScalar values[] = {-0.37, 1e7, 1e25, 1e-45, 1e200, 1e-310};
-  Mat               reference;
+  const PetscReal values[] = {-0.37, 1e7, 1e25, 1e-45, 1e200, 1e-310};
+  Mat             reference;
 
   PetscFunctionBeginUser;
   for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(values); i++) {
@@ -222,7 +224,7 @@ static PetscErrorCode NearlyBand(void)
   PetscCall(TestSetEntry(reference, 5000, 77, 0.3));
   PetscCall(TestOurs(reference, &A));
   PetscCall(MatMXPGetInfo(A, &info));
-  Expect(TestRanks > 1 || (info.bytesPerEntry > 4 && info.bytesPerEntry < 4.5), "%g bytes", info.bytesPerEntry);
+  Expect(TestRanks > 1 || (info.bytesPerEntry > 4 * PARTS && info.bytesPerEntry < 4.5 * PARTS), "%g bytes", info.bytesPerEntry);
   PetscCall(MatDestroy(&A));
   PetscCall(CheckMatrix(reference, PETSC_TRUE, "a band with one more entry"));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -243,7 +245,7 @@ static PetscErrorCode DenseRow(void)
   PetscCall(PetscMalloc2(n, &columns, n, &values));
   for (PetscInt k = 0; k < n; k++) {
     columns[k] = k;
-    values[k]  = ProblemNoise((uint64_t)k) - 0.5;
+    values[k]  = (ProblemNoise((uint64_t)k) - 0.5) * ProblemPhase(k);
   }
   if (TestRank == TestRanks - 1) PetscCall(MatSetValues(reference, 1, (PetscInt[]){n - 70}, n, columns, values, ADD_VALUES));
   PetscCall(TestAssemble(reference));
@@ -311,7 +313,8 @@ static PetscErrorCode Rounding(void)
       PetscCall(VecDot(z, y, &dots[0]));
       PetscCall(MatMult(A, z, y));
       PetscCall(VecDot(x, y, &dots[1]));
-      Expect(fabs(dots[0] - dots[1]) <= 1e-12 * fabs(dots[0]), "%s in %s is symmetric", problems[p].name, MXPPrecisions[formats[f].precision]);
+      Expect(PetscAbsScalar(dots[0] - PetscConj(dots[1])) <= 1e-12 * PetscAbsScalar(dots[0]), "%s in %s is symmetric", problems[p].name,
+             MXPPrecisions[formats[f].precision]);
     }
     PetscCall(VecDestroy(&x));
     PetscCall(VecDestroy(&y));
@@ -387,16 +390,16 @@ static PetscErrorCode Forms(void)
 {
   const struct {
     const char *name, *form;
-    PetscReal   scale, bytes;
-    PetscBool   inRows; /* which only a GPU uses, and which slices do not affect */
+    PetscReal   scale, bytes, values; /* the last are those that a complex matrix has twice */
+    PetscBool   inRows;               /* which only a GPU uses, and which slices do not affect */
   } forms[] = {
-      {"convection7", "diagonals", 3e-2, 4.6},
-      {"diffusion7", "mirrored diagonals", 2e-2, 3.1},
-      {"elasticity", "mirrored diagonals", 2e-2, 3.2},
-      {"coupled4", "one index for each block", 2e-2, 5.6},
-      {"cloud", "sorted rows with 16-bit index", 3e-2, 7.4},
-      {"powerlaw", "rows without padding", 4e-2, 8.6, PETSC_TRUE},
-      {"powerlaw", "long rows apart from its slices", 4e-2, 10.5},
+      {"convection7", "diagonals", 3e-2, 4.6, 4.6},
+      {"diffusion7", "mirrored diagonals", 2e-2, 3.1, 3.1},
+      {"elasticity", "mirrored diagonals", 2e-2, 3.2, 3.2},
+      {"coupled4", "one index for each block", 2e-2, 5.6, 4.9},
+      {"cloud", "sorted rows with 16-bit index", 3e-2, 7.4, 4.9},
+      {"powerlaw", "rows without padding", 4e-2, 8.6, 4.3, PETSC_TRUE},
+      {"powerlaw", "long rows apart from its slices", 4e-2, 10.5, 6.5},
   };
   Mat        A;
   MatMXPInfo info;
@@ -410,8 +413,9 @@ static PetscErrorCode Forms(void)
     if (forms[f].inRows ? !gpu : height != 32) continue; /* padding differs */
     PetscCall(TestProblem(forms[f].name, forms[f].scale, NULL, &A));
     PetscCall(MatMXPGetInfo(A, &info));
-    Expect(info.precision == MXP_PRECISION_SINGLE && info.bytesPerEntry <= forms[f].bytes, "%s has %s: %g bytes", forms[f].name, forms[f].form,
-           info.bytesPerEntry);
+    Expect(info.precision == MXP_PRECISION_SINGLE &&
+               info.bytesPerEntry <= forms[f].bytes + (PARTS - 1) * forms[f].values + (forms[f].inRows ? sizeof(PetscInt) - 4 : 0) * 1.1,
+           "%s has %s: %g bytes", forms[f].name, forms[f].form, info.bytesPerEntry);
     PetscCall(MatDestroy(&A));
   }
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -85,6 +85,7 @@ static PetscErrorCode RunCorrector(Correction *c, Vec r, Vec e)
   PetscCall(KSPSetPC(corrector, ksp->pc));
   PetscCall(KSPSetConvergenceTest(corrector, TestCorrection, c, NULL));
   PetscCall(CopySettings(ksp, corrector));
+  PetscCall(MxpCopyOrthogonalization(ksp, corrector));
   PetscCall(VecSet(e, 0));
   PetscCall(PetscObjectReference((PetscObject)r));
   PetscCall(PetscObjectReference((PetscObject)e));
@@ -93,8 +94,6 @@ static PetscErrorCode RunCorrector(Correction *c, Vec r, Vec e)
   corrector->normtype        = MxpIsType(ksp, KSPTSIRM) ? KSP_NORM_UNPRECONDITIONED : ksp->normtype;
   corrector->pc_side         = MxpIsType(ksp, KSPTSIRM) ? PC_RIGHT : ksp->pc_side;
   corrector->transpose_solve = ksp->transpose_solve;
-  corrector->orthog          = ksp->orthog;
-  corrector->cgstype         = ksp->cgstype;
   corrector->max_it          = PetscMax(ksp->max_it - ksp->its, 1);
   corrector->rtol = corrector->abstol = 0; /* for methods that also test them on their own */
   c->before                           = ksp->its;

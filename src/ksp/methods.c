@@ -113,7 +113,7 @@ PetscErrorCode MxpHookMethods(KSP ksp, KSP_MXP *mxp)
   PetscFunctionBegin;
   if (ksp->ops->buildsolution) MxpHook(ksp->ops, &mxp->stock, buildsolution, KSPBuildSolution_MXP);
   if (ksp->ops->buildresidual) MxpHook(ksp->ops, &mxp->stock, buildresidual, KSPBuildResidual_MXP);
-  if (mxp->method == &MxpGMRESMethod) HOOK_METHOD("KSPFlexibleSetModifyPC_C", mxp->setModifyPC, KSPFlexibleSetModifyPC_MXP);
+  if (mxp->method == &MxpGMRESMethod) HOOK_METHOD(MXP_SET_MODIFY_PC, mxp->setModifyPC, KSPFlexibleSetModifyPC_MXP);
   if (mxp->method != &MxpCGMethod) PetscFunctionReturn(PETSC_SUCCESS);
   HOOK_METHOD("KSPCGSetRadius_C", mxp->cgSetRadius, KSPCGSetRadius_MXP);
   HOOK_METHOD("KSPCGSetObjectiveTarget_C", mxp->cgSetTarget, KSPCGSetObjectiveTarget_MXP);
@@ -147,7 +147,8 @@ static PetscBool SeesBasis(KSP ksp)
   for (PetscInt i = 0; i < ksp->numbermonitors; i++) {
     if (ksp->monitor[i] == KSPGMRESMonitorKrylov) return PETSC_TRUE;
   }
-  return (PetscBool)(ksp->orthog != KSPOrthogonalizationClassicalGramSchmidt && ksp->orthog != KSPOrthogonalizationModifiedGramSchmidt);
+  return (PetscBool)(MxpOrthogonalization(ksp) != KSPOrthogonalizationClassicalGramSchmidt &&
+                     MxpOrthogonalization(ksp) != KSPOrthogonalizationModifiedGramSchmidt);
 }
 
 /* Whether v^H w is real, as far as rounding shows */
@@ -204,8 +205,9 @@ PetscErrorCode MxpFindObstacle(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat,
   if (foreign && !gmres) *obstacle = foreign;
   else if (small) *obstacle = "the problem is too small to gain from a fused loop around this preconditioner";
   else if (ksp->calc_sings || ksp->calc_ritz) *obstacle = "eigenvalues are being estimated";
-  else if (mxp->cgRadius != 0 || mxp->cgTarget < 0 || ksp->converged_neg_curve) *obstacle = "the solver is serving an optimizer";
+  else if (mxp->cgRadius != 0 || mxp->cgTarget < 0 || MxpStopsAtNegativeCurvature(ksp)) *obstacle = "the solver is serving an optimizer";
   else if (gmres && (SeesBasis(ksp) || mxp->modifiesPC || ksp->err_hist)) *obstacle = "the program takes part in GMRES's steps";
+  else if (MxpScalesDiagonally(ksp->pc)) *obstacle = "the preconditioner scales the unknowns";
   else if (ksp->max_it < 1) *obstacle = "no iterations are allowed";
   else if (!A->assembled || A->cmap->n != n || ksp->vec_rhs->map->n != n || ksp->vec_sol->map->n != n)
     *obstacle = "the matrix is not assembled, or sizes do not match"; /* stock raises the error */

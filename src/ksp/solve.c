@@ -205,7 +205,7 @@ static PetscErrorCode Solve(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   const char *why = mxp->floor == MXP_ALL_STOCK ? mxp->floorReason : NULL;
 
   PetscFunctionBegin;
-  if (mat && !ksp->nestlevel) PetscCall(MxpOperatorCheckUserArrays(&mat->op, A));
+  if (mat && !MxpNestLevel(ksp)) PetscCall(MxpOperatorCheckUserArrays(&mat->op, A));
   if (mat && !why) PetscCall(MxpGuardPrefersStock(mxp, A, mat, &why));
   PetscCall(why ? SolveAllStock(ksp, mxp, A, mat, why) : SolveGuarded(ksp, mxp, A, mat));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -225,7 +225,7 @@ PetscErrorCode KSPMXPSolve(KSP ksp)
   PetscCall(KSPMXPGetOperator(ksp, &A, &mat));
   mxp->involved = (PetscBool)(mat != NULL);
   mxp->info     = (KSPMXPInfo){0};
-  mxp->inner    = (PetscBool)(depth || ksp->nestlevel);
+  mxp->inner    = (PetscBool)(depth || MxpNestLevel(ksp));
   depth++;
   const PetscErrorCode code = Solve(ksp, mxp, A, mat);
   MxpLeaseEnd(&mxp->lease);

@@ -52,7 +52,7 @@ PetscErrorCode MxpIsCheckable(KSP ksp, const KSP_MXP *mxp, PetscBool *checkable)
   PetscCall(PetscObjectTypeCompareAny((PetscObject)ksp, &exempt, KSPPREONLY, KSPNONE, KSPCHEBYSHEV, KSPQCG, KSPNASH, KSPSTCG, KSPGLTR, KSPFETIDP, KSPHPDDM,
                                       KSPEKSM, ""));
   *checkable = (PetscBool)(!exempt && ksp->normtype != KSP_NORM_NONE && ksp->converged != KSPConvergedSkip && mxp->cgRadius == 0 && mxp->cgTarget >= 0 &&
-                           !(ksp->calc_sings && mxp->inner));
+                           !(ksp->calc_sings && mxp->inner) && !MxpScalesDiagonally(ksp->pc));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -16,7 +16,7 @@ static PetscErrorCode HandDown(PC pc)
   PetscCall(PCSetOptionsPrefix(inner, ((PetscObject)pc)->prefix));
   PetscCall(PCAppendOptionsPrefix(inner, "mxp_"));
   PetscCall(PCSetErrorIfFailure(inner, pc->erroriffailure));
-  PetscCall(PCSetKSPNestLevel(inner, pc->kspnestlevel));
+  PetscCall(MxpCopyNestLevel(pc, inner));
   PetscCall(PCSetReusePreconditioner(inner, pc->reusepreconditioner));
   if (pc->useAmat) PetscCall(PCSetUseAmat(inner, PETSC_TRUE));
   if (pc->dm) PetscCall(PCSetDM(inner, pc->dm));

@@ -8,9 +8,8 @@ typedef struct {
 } Interval;
 
 typedef struct {
-  Interval         named, estimated, fromGAMG;
-  void            *coefficients;
-  PetscInt         room;
+  Interval named, estimated, fromGAMG;
+  MXP_CHEBYSHEV_COEFFICIENTS
   KSP              estimator;
   PetscReal        transform[2][2];
   PetscInt         steps;
@@ -26,8 +25,8 @@ typedef struct {
 /* Whether a solver that is set up only applies such a polynomial, unseen by the program */
 PetscErrorCode MxpSmootherIsKnown(KSP ksp, PetscBool *known)
 {
-  const PetscBool seen = (PetscBool)(ksp->numbermonitors || ksp->numberreasonviews || ksp->convergedreasonviewer || ksp->view || ksp->res_hist ||
-                                     ksp->err_hist || ksp->presolve || ksp->postsolve);
+  const PetscBool seen =
+      (PetscBool)(ksp->numbermonitors || MxpViewsReason(ksp) || ksp->view || ksp->res_hist || ksp->err_hist || ksp->presolve || ksp->postsolve);
 
   PetscFunctionBegin;
   *known = PETSC_FALSE;
@@ -40,7 +39,8 @@ PetscErrorCode MxpSmootherIsKnown(KSP ksp, PetscBool *known)
 
     PetscCall(KSPChebyshevEstEigGetKSP(ksp, &estimator));
     PetscCall(KSPChebyshevGetKind(ksp, &kind));
-    PetscCheck(estimator == data->estimator && kind == data->kind, PETSC_COMM_SELF, PETSC_ERR_LIB, "This PETSc keeps Chebyshev's data in another way");
+    PetscCheck(estimator == data->estimator && kind == MxpChebyshevKindIn(data), PETSC_COMM_SELF, PETSC_ERR_LIB,
+               "This PETSc keeps Chebyshev's data in another way");
     *known = (PetscBool)(kind != KSP_CHEBYSHEV_OPT_FOURTH);
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -93,7 +93,7 @@ MxpStep MxpSmootherStep(KSP ksp, PetscInt step)
 
   const Chebyshev *data = ksp->data;
   const double     low = Bound(data, 0), high = Bound(data, 1), k = (double)step;
-  if (data->kind == KSP_CHEBYSHEV_FOURTH) return (MxpStep){step ? (2 * k - 1) / (2 * k + 3) : 0, (8 * k + 4) / (2 * k + 3) / high};
+  if (MxpChebyshevKindIn(data) == KSP_CHEBYSHEV_FOURTH) return (MxpStep){step ? (2 * k - 1) / (2 * k + 3) : 0, (8 * k + 4) / (2 * k + 3) / high};
 
   const double radius = (high - low) / (high + low);
   double       gain   = step ? 2 : 1;

@@ -117,7 +117,7 @@ PetscErrorCode PCMXPPrepare(PC_MXP *mxp, PC pc, MxpDevice *device)
   MxpStage *stage = &mxp->stage;
 
   PetscFunctionBegin;
-  mxp->prepared = pc->matstate;
+  mxp->prepared = MxpPreparedFrom(pc);
   for (;;) {
     const MXPPrecision before = stage->values;
     double             error;

@@ -25,10 +25,11 @@ static void FillHost(MxpBackend *backend)
 }
 
 /* On a PETSc without support for a GPU, its types extend the host types and solves are offloaded. */
+#define NATIVE(NAME) (PetscDefined(HAVE_##NAME) && MXP_SHARES_GPU_DATA)
 #define GPU_FAMILY(NAME, vec, mat) \
   { \
-    #NAME, "mxp" vec, "mxp" vec "single", PetscDefined(HAVE_##NAME) ? vec : VECSTANDARD, "mxp" mat, PetscDefined(HAVE_##NAME) ? mat : MATAIJ, mat "mxp", \
-        FILL_##NAME, PETSC_DEVICE_##NAME, (PetscBool)PetscDefined(HAVE_##NAME) \
+    #NAME, "mxp" vec, "mxp" vec "single", NATIVE(NAME) ? vec : VECSTANDARD, "mxp" mat, NATIVE(NAME) ? mat : MATAIJ, mat "mxp", FILL_##NAME, \
+        PETSC_DEVICE_##NAME, (PetscBool)NATIVE(NAME) \
   }
 
 const MxpFamily MxpFamilies[MXP_FAMILIES] = {

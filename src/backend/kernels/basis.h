@@ -89,10 +89,12 @@ MXP_INLINE void MxpApplyScale(const MxpScaled *v, const MxpGroup g, MxpPack x[MX
 {
   MxpPack d[MXP_GROUP];
 
-  if (v->diagonal.data) MxpLoadGroup(v->diagonal.data, v->diagonal.precision, g, d);
-  MXP_FOR_GROUP(l) x[l] *= v->scale;
-  if (v->diagonal.data)
-    MXP_FOR_GROUP(l) x[l] = MxpTimes(d[l], x[l]);
+  if (!v->diagonal.data)
+    MXP_FOR_GROUP(l) x[l] *= v->scale;
+  else {
+    MxpLoadGroup(v->diagonal.data, v->diagonal.precision, g, d);
+    MXP_FOR_GROUP(l) x[l] = MxpTimes(d[l], x[l] * v->scale);
+  }
 }
 
 typedef struct {
