@@ -175,7 +175,7 @@ static PetscErrorCode FixedSteps(void)
   System    system;
   Outcome   o;
   Vec       r[2];
-  PetscReal distance, objective[2];
+  PetscReal distance, objective[2] = {1, 1};
 
   PetscFunctionBeginUser;
   for (int none = 0; none < 2; none++) {
@@ -197,7 +197,7 @@ static PetscErrorCode FixedSteps(void)
     FOR_BOTH(&system, side) {
       PetscCall(VecCopy(side->x, side->b)); /* as a solve in place does */
       PetscCall(KSPBuildResidual(side->ksp, NULL, NULL, &r[side == &system.ours]));
-      PetscCall(KSPCGGetObjFcn(side->ksp, &objective[side == &system.ours]));
+      if (PETSC_VERSION_GE(3, 21, 0)) PetscCall(KSPCGGetObjFcn(side->ksp, &objective[side == &system.ours]));
     }
     PetscCall(TestDistance(r[1], r[0], &distance));
     Expect(distance <= 1e-4 && fabs(objective[1] / objective[0] - 1) <= 1e-7, "the residual and the objective are stock's");

@@ -214,7 +214,7 @@ static PetscErrorCode Nonlinear(void)
       {PETSC_TRUE, "-ksp_type cg -snes_ksp_ew"},
       {PETSC_TRUE, "-ksp_type gmres -snes_fd_color"},
       {PETSC_TRUE, "-ksp_type gmres -snes_type newtontr"},
-      {PETSC_FALSE, "-ksp_type cg -snes_type newtontr"},
+      {(PetscBool)PETSC_VERSION_LT(3, 19, 0), "-ksp_type cg -snes_type newtontr"}, /* which then gave CG no radius */
       {PETSC_FALSE, "-ksp_type tfqmr -snes_type newtontr"},
       {PETSC_FALSE, "-ksp_type minres -snes_ksp_ew"},
       {PETSC_FALSE, "-ksp_type gmres -snes_mf -pc_type none -ksp_mxp_precision half"},

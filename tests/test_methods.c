@@ -246,7 +246,7 @@ static PetscErrorCode ForEveryMethod(PetscErrorCode (*test)(System *, const char
     for (int i = 0; i < count && types[i]; i++) {
       PetscInt supports[KSP_NORM_MAX][PC_SIDE_MAX];
 
-      if (IsOneOf(types[i], NOT_FOR_AIJ) || (int)IsOneOf(types[i], SYMMETRIC) != symmetric) continue;
+      if (IsOneOf(types[i], NOT_FOR_AIJ) || (int)(int)IsOneOf(types[i], SYMMETRIC) != symmetric) continue;
       PetscCall(Configure(&system, types[i], Needs(types[i])));
       PetscCall(PetscMemcpy(supports, judge->normsupporttable, sizeof(supports)));
       for (int norm = 0; norm < KSP_NORM_MAX; norm++) {

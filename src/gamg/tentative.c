@@ -1,6 +1,8 @@
 /* The tentative prolongator, which is the near null space cut into aggregates. See kernels/tentative.h. */
 #include "gamg.h"
 
+#if MXP_OWN_SETUPS
+
 typedef struct {
   MxpSparse members, prolongator;
   MxpBuffer fine, coarse;
@@ -85,3 +87,5 @@ PetscErrorCode MxpCreateTentative(MxpDevice *device, Mat A, const MxpRows *of, P
   PetscCall(code);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
+
+#endif

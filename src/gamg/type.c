@@ -1,10 +1,12 @@
 /* The type is PETSc's agg, with its settings, whose first three steps on a level are replaced wherever the backend can do them. */
 #include "gamg.h"
 
-#define GAMG_MXP_KEY "GAMG_MXP"
+#if MXP_OWN_SETUPS
 
-/* Of a level's entries. Aggregates stay within a rank, which costs iterations where more than these couple ranks. */
-#define MOST_CROSSING 0.1
+  #define GAMG_MXP_KEY "GAMG_MXP"
+
+  /* Of a level's entries. Aggregates stay within a rank, which costs iterations where more than these couple ranks. */
+  #define MOST_CROSSING 0.1
 
 /* PETSc has no getters for these, and does not install their header. They are the beginning of the data of agg. */
 typedef struct {
@@ -256,3 +258,18 @@ PetscErrorCode PCGAMGMXPRegisterType(void)
   PetscCall(PCRegister(PCGAMG, PCCreate_GAMG_MXP));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
+
+#else
+
+/* The name then stands for agg itself. */
+static PetscErrorCode PCCreateGAMG_Stock(PC pc)
+{
+  return PCGAMGSetType(pc, PCGAMGAGG);
+}
+
+PetscErrorCode PCGAMGMXPRegisterType(void)
+{
+  return PCGAMGRegister(PCGAMGMXP, PCCreateGAMG_Stock);
+}
+
+#endif

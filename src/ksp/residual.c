@@ -44,7 +44,7 @@ static PetscErrorCode NormalNorm(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *norm)
 /* The norm of a residual that the solver tests */
 PetscErrorCode MxpTestedNorm(KSP ksp, KSP_MXP *mxp, Vec r, PetscReal *norm)
 {
-  PetscBool normal, conjugate, old = PETSC_FALSE;
+  PetscBool normal, conjugate, old = (PetscBool)MXP_MINRES_IS_OLD;
   Vec       z;
 
   PetscFunctionBegin;

@@ -67,7 +67,7 @@ PetscErrorCode KSPMXPGetOperator(KSP ksp, Mat *A, Mat_MXP **mat)
 
   PetscFunctionBegin;
   PetscCall(KSPGetOperators(ksp, A, NULL));
-  if (*A == ksp->transpose.AT) PetscCall(MatMXPQuery(ksp->transpose.A, &parent));
+  if (*A == ksp->transpose.AT && MxpTransposedFrom(ksp)) PetscCall(MatMXPQuery(MxpTransposedFrom(ksp), &parent));
   PetscCall(MatMXPFindState(*A, mat));
   if (parent && !*mat) PetscCall(MatMXPAttach(*A, parent->family, parent));
   PetscCall(MatMXPQuery(*A, mat));

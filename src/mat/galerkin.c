@@ -119,6 +119,7 @@ static PetscErrorCode FindOwner(Mat product, Mat_MXP **owner)
   PetscFunctionBegin;
   PetscCall(MatMXPQuery(p->A, owner));
   fits = (PetscBool)((IsTriple(p) || (p->type == MATPRODUCT_AB && *owner && (*owner)->smoothing)) && !product->preallocated);
+  if (PetscDefined(USE_COMPLEX) || !MXP_OWN_SETUPS) fits = PETSC_FALSE;
   for (int i = 0; i < 3 && Factor(p, i) && fits; i++) {
     Mat       A = Factor(p, i);
     PetscBool bound;
@@ -164,8 +165,8 @@ static PetscErrorCode FindPattern(Mat_Product *p, MxpDevice *device, PetscBool *
   PetscCall(PetscNew(&chain));
   chain->device = device;
   p->data       = chain;
-  p->destroy    = DestroyChain;
-  *done         = PETSC_TRUE;
+  MXP_IF_OWN_SETUPS(p->destroy = DestroyChain;)
+  *done = PETSC_TRUE;
   PetscCall(Import(p, chain, done));
   if (*done) PetscCall(MxpSparseProductSymbolic(device, chain->middle, chain->right, &chain->inner, done));
   if (*done && chain->left) PetscCall(MxpSparseProductSymbolic(device, chain->left, &chain->inner.c.csr, &chain->outer, done));

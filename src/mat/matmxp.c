@@ -3,10 +3,22 @@
 
 #define MAT_MXP_KEY "Mat_MXP"
 
-/* NULL if we have never attached to the matrix */
+static PetscErrorCode DestroyState(PetscCtxRt), MatDuplicate_MXP(Mat, MatDuplicateOption, Mat *);
+
+/* By whether it was of an MPI type: the family and the stock operations of the matrix that was attached last */
+static Mat_MXP latest[2];
+
+/* NULL if we have never attached to the matrix. One whose state PETSc has dropped gets a new one, with the default settings. */
 PetscErrorCode MatMXPFindState(Mat A, Mat_MXP **mxp)
 {
-  return PetscObjectContainerQuery((PetscObject)A, MAT_MXP_KEY, mxp);
+  PetscFunctionBegin;
+  PetscCall(PetscObjectContainerQuery((PetscObject)A, MAT_MXP_KEY, mxp));
+  if (MXP_MERGE_DROPS_STATE && !*mxp && A->ops->duplicate == MatDuplicate_MXP) {
+    PetscCall(PetscNew(mxp));
+    **mxp = latest[MxpIsType(A, MATMPIAIJ)];
+    PetscCall(PetscObjectContainerCompose((PetscObject)A, MAT_MXP_KEY, *mxp, DestroyState));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 /* For a matrix that has one of our operations */
@@ -44,14 +56,14 @@ static PetscErrorCode MatDuplicate_MXP(Mat A, MatDuplicateOption option, Mat *B)
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
-  if (A->hash_active) {
+  if (MxpIsHashed(A)) {
     /* It has no entries to copy yet. PETSc's GPU types would make a duplicate that cannot be assembled. */
     PetscCall(MatCreate(PetscObjectComm((PetscObject)A), B));
     PetscCall(MatSetLayouts(*B, A->rmap, A->cmap));
     PetscCall(MatSetType(*B, ((PetscObject)A)->type_name));
   } else PetscCall(mxp->stock.duplicate(A, option, B));
   if (A->ops->mult == MatMult_MXP) PetscCall(MatMXPAttach(*B, mxp->family, mxp));
-  if (A->hash_active) PetscCall(MatSetUp(*B));
+  if (MxpIsHashed(A)) PetscCall(MatSetUp(*B));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -171,6 +183,8 @@ PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
   if (retrieve != MatRetrieveValues_MXP) mxp->retrieveValues = retrieve;
   PetscCall(PetscObjectComposeFunction((PetscObject)A, "MatRetrieveValues_C", MatRetrieveValues_MXP));
   A->ops->getvecs = MatCreateVecs_MXP;
+  if (MXP_MERGE_DROPS_STATE)
+    latest[MxpIsType(A, MATMPIAIJ)] = (Mat_MXP){family, mxp->home, .exact = PETSC_TRUE, .stock = mxp->stock, .retrieveValues = mxp->retrieveValues};
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

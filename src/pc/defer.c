@@ -48,7 +48,7 @@ PetscErrorCode PCMXPPayDebt(PC pc)
   PetscCall(PCMXPFindDebt(pc, &debt));
   if (!debt) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MatGetState(present, &state));
-  PetscCall(MatStateCompare(state, pc->matstate, &same));
+  PetscCall(MatStateCompare(state, MxpPreparedFrom(pc), &same));
   if (!same) {
     const MxpRows *m = &debt->matrix.csr;
 
@@ -116,7 +116,7 @@ static PetscErrorCode PCReset_Deferred(PC pc)
   X(applysymmetricleft, (PC pc, Vec b, Vec x), (pc, b, x)) \
   X(applysymmetricright, (PC pc, Vec b, Vec x), (pc, b, x)) \
   X(matapply, (PC pc, Mat B, Mat Y), (pc, B, Y)) \
-  X(matapplytranspose, (PC pc, Mat B, Mat Y), (pc, B, Y)) \
+  MXP_IF_OWN_SETUPS(X(matapplytranspose, (PC pc, Mat B, Mat Y), (pc, B, Y))) \
   X(getfactoredmatrix, (PC pc, Mat * F), (pc, F)) \
   X(view, (PC pc, PetscViewer viewer), (pc, viewer))
 
@@ -161,7 +161,7 @@ PetscErrorCode PCMXPDeferFactors(KSP ksp, MxpDevice *device)
   PetscInt count;
 
   PetscFunctionBegin;
-  if (!device->separate || PetscDefined(USE_COMPLEX)) PetscFunctionReturn(PETSC_SUCCESS);
+  if (!device->separate || PetscDefined(USE_COMPLEX) || !MXP_OWN_SETUPS) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(PCMXPFindState(pc, &mxp));
 
   const PetscBool named = (PetscBool)(mxp && mxp->named.count);

@@ -290,7 +290,7 @@ static PetscErrorCode Update(MxpStage *stage, const MxpWish *wish)
   Factor *f = stage->data;
   PetscCall(MxpStageIsStale(stage, (int)MxpIsType(stage->pc, PCICC), MXP_PRECISION_DOUBLE, &stale));
   PetscCall(MatGetState(A, &present));
-  PetscCall(MatStateCompare(present, stage->pc->matstate, &current));
+  PetscCall(MatStateCompare(present, MxpPreparedFrom(stage->pc), &current));
   if (stale) f->late = (PetscBool)!current;
   if (stale && current) PetscCall(Extract(stage));
   stage->obstacle = f->late ? "the matrix has changed since it was factored" : f->obstacle;

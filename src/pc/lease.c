@@ -20,7 +20,7 @@ static PetscErrorCode PCApply_Stage(PC pc, Vec b, Vec x)
 
   PetscFunctionBegin;
   PetscCall(PCMXPGetState(pc, &mxp));
-  PetscCall(MatStateCompare(pc->matstate, mxp->prepared, &same));
+  PetscCall(MatStateCompare(MxpPreparedFrom(pc), mxp->prepared, &same));
 
   const MxpMode mode = mxp->lease->mode;
   if (mode == MXP_STOCK || !same || mxp->stage.obstacle || VecMXPNarrowDevice(b) || VecMXPNarrowDevice(x)) PetscCall(mxp->stockApply(pc, b, x));
@@ -43,7 +43,7 @@ static PetscErrorCode Wish(PC pc, PC_MXP *mxp, const MxpStageKind *kind, Context
   if (c.named || c.wrapped) PetscFunctionReturn(PETSC_SUCCESS);
 
   *wanted = PETSC_FALSE;
-  PetscCall(MatStateCompare(pc->matstate, mxp->stage.setup.matrix, &held));
+  PetscCall(MatStateCompare(MxpPreparedFrom(pc), mxp->stage.setup.matrix, &held));
   if (kind == &MxpFactorKind && !device->gpu && !held) {
     pays = (PetscBool)(c.tenant.iterations >= LONG_ON_CPU);
     if (pays) PetscCall(MxpFactorIsRegular(pc, c.tenant.device, &pays));

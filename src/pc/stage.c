@@ -5,7 +5,7 @@ const MxpStageKind *MxpStageKindOf(PC pc)
 {
   if (MxpIsType(pc, PCJACOBI) || MxpIsType(pc, PCNONE)) return &MxpDiagonalKind;
   if (MxpIsType(pc, PCPBJACOBI) || MxpIsType(pc, PCVPBJACOBI)) return &MxpBlocksKind;
-  if (MxpIsType(pc, PCILU) || MxpIsType(pc, PCICC)) return &MxpFactorKind;
+  if (MxpIsType(pc, PCILU) || MxpIsType(pc, PCICC)) return PetscDefined(USE_COMPLEX) ? NULL : &MxpFactorKind;
   return MxpIsType(pc, PCMG) || MxpIsType(pc, PCGAMG) ? &MxpMultigridKind : NULL;
 }
 
@@ -42,7 +42,7 @@ PetscErrorCode MxpStageUpdate(MxpStage *stage, PC pc, MxpDevice *device, const M
   stage->kind     = kind;
   stage->pc       = pc;
   stage->device   = device;
-  stage->length   = pc->pmat->rmap->n;
+  stage->length   = MxpLength(pc->pmat->rmap);
   stage->obstacle = kind ? NULL : "this type has no narrow form";
   if (!kind) PetscFunctionReturn(PETSC_SUCCESS);
 
@@ -55,7 +55,7 @@ PetscErrorCode MxpStageUpdate(MxpStage *stage, PC pc, MxpDevice *device, const M
 /* For a stage of one level: whether PETSc has set the PC up again, or another precision is wanted, since the last call */
 PetscErrorCode MxpStageIsStale(MxpStage *stage, int variant, MXPPrecision precision, PetscBool *stale)
 {
-  const MxpSetup now = {((PetscObject)stage->pc)->id, stage->pc->matstate, variant, precision}, *old = &stage->setup;
+  const MxpSetup now = {((PetscObject)stage->pc)->id, MxpPreparedFrom(stage->pc), variant, precision}, *old = &stage->setup;
   PetscBool      same;
 
   PetscFunctionBegin;
@@ -75,7 +75,7 @@ PetscErrorCode MxpStageFillNoise(const MxpStage *stage, Vec b)
 
   PetscFunctionBegin;
   PetscCall(MxpOperandGet(stage->device, b, MXP_WRITES, &operand));
-  MxpLaunch(stage->device, Noise, &(MxpNoiseArgs){operand.array.data, b->map->rstart}, stage->length);
+  MxpLaunch(stage->device, Noise, &(MxpNoiseArgs){operand.array.data, (int64_t)MXP_PARTS * b->map->rstart}, stage->length);
   PetscCall(MxpOperandRestore(&operand));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -7,7 +7,9 @@
 #include <petscversion.h>
 
 #if PETSC_VERSION_GE(3, 26, 0)
-  #define MXP_SHARES_GPU_DATA 1 /* with PETSc's own GPU types. Otherwise solves are offloaded, whatever PETSc was built with. */
+  #define MXP_SHARES_GPU_DATA    1 /* with PETSc's own GPU types. Otherwise solves are offloaded, whatever PETSc was built with. */
+  #define MXP_OWN_SETUPS         1 /* the GAMG type, sparse products and deferred factors, which mirror much of PETSc */
+  #define MXP_IF_OWN_SETUPS(...) __VA_ARGS__
 
   #define MxpPreparedFrom(pc)                ((pc)->matstate)
   #define MxpScalesDiagonally(pc)            PETSC_FALSE
@@ -23,7 +25,12 @@
   #include <petsc/private/vecimpl.h>
 
   #define MXP_SHARES_GPU_DATA 0
+  #define MXP_OWN_SETUPS      0
+  #define MXP_IF_OWN_SETUPS(...)
 #endif
+
+#define MXP_MINRES_IS_OLD     PETSC_VERSION_LT(3, 19, 0) /* as with -ksp_minres_old */
+#define MXP_MERGE_DROPS_STATE PETSC_VERSION_LT(3, 21, 0) /* MatHeaderMerge() keeps a matrix's operations, but not what was composed with it */
 
 #if PETSC_VERSION_GE(3, 19, 0)
   #define MxpIsHashed(A)                   ((A)->hash_active)
