@@ -93,7 +93,7 @@ PETSC_INTERN PetscErrorCode KSPView_MXP(KSP, PetscViewer);
 
 /* What the solves of a run were like */
 PETSC_INTERN PetscErrorCode MxpTallyBegin(void);
-PETSC_INTERN void           MxpTallySolve(const KSPMXPInfo *, PetscBool, PetscBool);
+PETSC_INTERN void           MxpTallySolve(KSP, const KSPMXPInfo *, PetscBool, PetscBool);
 PETSC_INTERN PetscErrorCode MxpTallyEnd(const MxpFamily *);
 
 /* The guard: which precisions a solve uses. They are in info.vectors and info.matrix, the same on all ranks. */

@@ -231,7 +231,7 @@ PetscErrorCode KSPMXPSolve(KSP ksp)
   MxpLeaseEnd(&mxp->lease);
   mxp->iterations = ksp->its;
   depth--;
-  MxpTallySolve(&mxp->info, (PetscBool)(mat || preconditioning), (PetscBool)!depth);
+  MxpTallySolve(ksp, &mxp->info, (PetscBool)(mat || preconditioning), (PetscBool)!depth);
   PetscCall(code);
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -29,11 +29,13 @@ PetscErrorCode MxpTallyBegin(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-void MxpTallySolve(const KSPMXPInfo *info, PetscBool involved, PetscBool outermost)
+/* The estimates of eigenvalues in the setup of multigrid are no solves to a user. */
+void MxpTallySolve(KSP ksp, const KSPMXPInfo *info, PetscBool involved, PetscBool outermost)
 {
   const bool traits[TRAITS] = {true, involved, info->fused, info->narrowIterations > 0, info->preconditioner > MXP_PRECISION_DOUBLE, info->escalations > 0};
   bool      *present        = tally.present;
 
+  if (((PetscObject)ksp)->prefix && strstr(((PetscObject)ksp)->prefix, "esteig_")) return;
   for (int i = 0; i < TRAITS; i++) present[i] |= traits[i];
   if (!outermost) return;
   if (involved && !present[NARROW_LOOP] && !present[NARROW_PC]) tally.why = info->why;

@@ -163,17 +163,31 @@ PetscErrorCode KSPMXPSolveStock(KSP ksp, KSP_MXP *mxp)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode Unlock(Vec v, PetscInt left)
+{
+  PetscInt locks;
+
+  PetscFunctionBegin;
+  PetscCall(VecLockGet(v, &locks));
+  for (; locks > PetscMax(left, 0); locks--) PetscCall(VecLockReadPop(v));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode KSPSolve_MXP(KSP ksp)
 {
   KSP_MXP *mxp;
+  PetscInt locks;
 
   PetscFunctionBegin;
   PetscCall(KSPMXPGetState(ksp, &mxp));
+  PetscCall(VecLockGet(ksp->vec_rhs, &locks));
 
   const PetscErrorCode code = CallInDouble(ksp, mxp, KSPMXPSolve, PETSC_TRUE);
   if (code == PETSC_ERR_GPU_RESOURCE) {
-    /* KSPSolve() will not undo these, and the user may free some memory and try again. */
-    PetscCall(VecLockReadPop(ksp->vec_rhs));
+    /* PETSc leaves vectors locked after an error, and the user may free some memory and try again. */
+    PetscCall(Unlock(ksp->vec_rhs, locks - 1));
+    PetscCall(Unlock(ksp->vec_sol, 0));
+    PetscCall(DestroyVecs(mxp));
     PetscCall(PCPostSolve(ksp->pc, ksp));
   }
   PetscCall(code);
