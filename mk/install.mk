@@ -13,6 +13,7 @@ TYPES_hip  := mxphip mxpaijhipsparse
 # The options that load the library $(1) with the types of the backend $(2)
 options = printf '%s\n' '-dll_append "$(1)"' '-vec_type $(word 1,$(TYPES_$(2)))' '-mat_type $(word 2,$(TYPES_$(2)))'
 
+# The library works with one PETSc only, so this names it by its paths.
 define PKG_CONFIG_FILE
 prefix=$(subst $() ,\ ,$(PREFIX))
 includedir=$${prefix}/include
@@ -21,9 +22,8 @@ libdir=$${prefix}/lib
 Name: $(NAME)
 Description: Mixed-precision vectors, matrices and solvers for PETSc
 Version: $(VERSION)
-Requires: PETSc = $(shell sed -n 's/^Version: //p' $(PETSC)/lib/pkgconfig/PETSc.pc)
-Cflags: -I$${includedir}
-Libs: -L$${libdir} -Wl,-rpath,$${libdir} -l$(NAME)
+Cflags: -I$${includedir} $(PETSC_CC_INCLUDES)
+Libs: -L$${libdir} -Wl,-rpath,$${libdir} -l$(NAME) $(PETSC_LINK)
 endef
 
 .PHONY: install uninstall dist

@@ -8,7 +8,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import client_runs
+import fault_runs
 import harness_runs
+import manual
 import tutorial_runs
 from launch import BACKENDS, FAILS, GPUS, Run, below, execute, logged, shows
 
@@ -19,6 +22,8 @@ def program_runs(args, backend):
     for name in ("vec", "products", "changes", "types", *solvers):
         for ranks in (1, 3 if backend != "cpu-as-gpu" else 2):
             yield Run(name, backend, ranks, [tests / f"test_{name}"])
+    if backend != "cpu":
+        yield Run("width", backend, 1, [tests / "test_width"])
     problems = [tests / "test_cg", "-case", "Problems"]
     yield Run("problems", backend, 4, problems)
     if backend in GPUS:
@@ -32,24 +37,6 @@ def program_runs(args, backend):
             for bits in (128, 256):
                 command = [tests / f"test_{name}", "-mxp_host_simd_bits", bits]
                 yield Run(f"{name}-simd{bits}", backend, 1, command)
-
-
-def fault_runs(args, backend):
-    def case(name, ranks, *more, **fields):
-        command = [args.build / "tests/test_faults", "-case", *name.split()]
-        return Run(f"faults-{command[2]}", backend, ranks, command, *more, **fields)
-
-    ends = "so the job ends"
-    yield case("FullHost", 3, [shows(f"Out of .* memory.* {ends}")], status=FAILS)
-    if backend == "cpu":
-        yield case("FullForVectors", 1)
-        yield case("FullHost -malloc_dump 0", 1)
-    yield case("TooManyColumns", 1)
-    yield case("TooManyColumns", 2, [shows(f"can index at most.* {ends}")], status=FAILS)
-    if backend != "cpu":
-        yield case("Cycles", 1)
-        for ranks in (1, 3):
-            yield case("FullDevice", ranks, [shows("WARNING! Out of .* kept in the host's memory")])
 
 
 def unmodified_runs(args, backend):
@@ -129,6 +116,10 @@ def main():
     parser.add_argument("--index-bits", type=int, default=32, help="of PetscInt")
     parser.add_argument("--search", default="", help="a pattern for 'name backend ranks'")
     parser.add_argument("--thorough", action="store_true", help="add runs that take long")
+    parser.add_argument("--python", help="one that has PETSc's clients, for their tests")
+    parser.add_argument("--cc", help="PETSc's compiler, for the test of the manual")
+    parser.add_argument("--make-variables", default="", help="with which that test builds")
+    parser.add_argument("--kernels", type=path, help="compiled ones, which it uses unless thorough")
     parser.add_argument("--wrapper", default="", help="a command such as compute-sanitizer")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--timeout", type=int, default=600, help="seconds for each run")
@@ -138,8 +129,9 @@ def main():
     chosen, skipped = [], 0
     for backend in BACKENDS:
         runs = [*program_runs(args, backend), *unmodified_runs(args, backend)]
-        runs += [*preconditioner_examples(args, backend), *fault_runs(args, backend)]
-        runs += tutorial_runs.runs(args, backend)
+        runs += [*preconditioner_examples(args, backend), *fault_runs.runs(args, backend)]
+        runs += [*tutorial_runs.runs(args, backend), *client_runs.runs(args, backend)]
+        runs += manual.runs(args, backend)
         runs += [Run(*fields) for fields in harness_runs.runs(args, backend)]
         runs = [run for run in runs if re.search(args.search, run.title)]
         if runs and is_missing(args, backend):
