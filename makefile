@@ -89,13 +89,14 @@ WARNINGS   := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializer
 SCALARS    := $(if $(filter complex,$(PETSC_SCALAR)),-DMXP_PARTS=2)
 DEFINES    := -DMXP_VERSION='"$(VERSION)"' $(SCALARS) $(ISAS:%=-DMXP_HAVE_%) $(if $(filter cuda,$(GPUS)),-DMXP_HAVE_CUDA) $(if $(filter hip,$(GPUS)),-DMXP_HAVE_HIP)
 INCLUDES   := -Iinclude $(patsubst -I%,-isystem %,$(PETSC_CC_INCLUDES))
-COMPILE    := $(CC) $(CC_FLAGS) $(WARNINGS) $(DEFINES) $(INCLUDES) $(CFLAGS)
+# Whatever flags come before, arithmetic must keep its order, its NaNs and its subnormal numbers.
+COMPILE    := $(CC) $(CC_FLAGS) $(WARNINGS) $(DEFINES) $(INCLUDES) $(CFLAGS) -fno-fast-math
 COMPAT     := -include src/sys/compat.h
 PETSC_LINK := -Wl,-rpath,$(PETSC)/lib -L$(PETSC)/lib -Wl,--allow-shlib-undefined $(PETSC_LIB_BASIC) -lm
 
 COMPILE_cuda := $(NVCC) -std=c++17 -O3 -Iinclude $(SCALARS) -Xcompiler -fPIC,-fvisibility=hidden,-Wall $(if $(WERROR),-Werror all-warnings) \
-  $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) $(NVCCFLAGS)
-COMPILE_hip  := $(HIPCC) -std=c++17 -O3 -Iinclude $(SCALARS) -fPIC -fvisibility=hidden $(WARNINGS) $(addprefix --offload-arch=,$(HIP_ARCHS)) $(HIPCCFLAGS) -x hip
+  $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) $(NVCCFLAGS) --ftz=false
+COMPILE_hip  := $(HIPCC) -std=c++17 -O3 -Iinclude $(SCALARS) -fPIC -fvisibility=hidden $(WARNINGS) $(addprefix --offload-arch=,$(HIP_ARCHS)) $(HIPCCFLAGS) -fno-fast-math -x hip
 TOOLKIT       = $(dir $(realpath $(shell command -v $(1))))..
 LINK_cuda     = $(addprefix -L$(call TOOLKIT,$(NVCC))/,lib64 lib) -lcudart_static -ldl -lrt -lpthread -lstdc++
 LINK_hip      = -L$(call TOOLKIT,$(HIPCC))/lib -Wl,-rpath,$(call TOOLKIT,$(HIPCC))/lib -lamdhip64 -lstdc++
@@ -104,8 +105,9 @@ ISA_portable :=
 ISA_avx2     := -mavx2 -mfma -mf16c
 ISA_avx512   := $(ISA_avx2) -mavx512f -mavx512vl -mavx512bw -mavx512dq
 
+UNITS   := matrix streams vectors
 SOURCES := $(wildcard src/*/*.c) src/backend/host/runtime.c
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(foreach target,$(ISAS) $(GPUS),$(KERNELS)/matrix-$(target).o $(KERNELS)/streams-$(target).o)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(foreach target,$(ISAS) $(GPUS),$(UNITS:%=$(KERNELS)/%-$(target).o))
 
 # A settings file changes only when its text does, so another PETSc or other flags rebuild what depends on them.
 SETTINGS_c    = $(COMPILE) $(shell cksum $(PETSC)/include/petscconf.h $(PETSC)/lib/pkgconfig/PETSc.pc)
@@ -122,14 +124,19 @@ quiet = $(if $(V),,@echo '  $(1) $@' &&) mkdir -p $(@D) &&
 $(BUILD)/%.o: %.c $(BUILD)/c.settings
 	$(call quiet,CC) $(COMPILE) $(COMPAT) -MMD -MP -c $< -o $@
 
+# A contracted product would break a compensated sum. Without traps, a choice between two values becomes a SIMD blend.
+FLAGS_vectors      := -ffp-contract=off -fno-trapping-math
+FLAGS_vectors_cuda := --fmad=false
+FLAGS_vectors_hip  := -ffp-contract=off
+
 define KERNEL_RULES
 $(ISAS:%=$(BUILD)/kernels/$(1)-%.o): $(BUILD)/kernels/$(1)-%.o: src/backend/host/$(1).c $(BUILD)/c.settings
-	$$(call quiet,CC) $$(COMPILE) -O3 -g1 $$(ISA_$$*) -DMXP_HOST_FILL=MxpFill_$(1)_$$* -MMD -MP -c $$< -o $$@
+	$$(call quiet,CC) $$(COMPILE) -O3 -g1 $$(ISA_$$*) $$(FLAGS_$(1)) -DMXP_HOST_FILL=MxpFill_$(1)_$$* -MMD -MP -c $$< -o $$@
 
 $(BUILD)/kernels/$(1)-cuda.o $(BUILD)/kernels/$(1)-hip.o: $(BUILD)/kernels/$(1)-%.o: src/backend/gpu/$(1).cu $(wildcard include/*types.h src/backend/*.h src/backend/*/*.h) $(BUILD)/%.settings
-	$$(call quiet,GPU) $$(COMPILE_$$*) -c $$< -o $$@
+	$$(call quiet,GPU) $$(COMPILE_$$*) $$(FLAGS_$(1)_$$*) -c $$< -o $$@
 endef
-$(foreach part,matrix streams,$(eval $(call KERNEL_RULES,$(part))))
+$(foreach part,$(UNITS),$(eval $(call KERNEL_RULES,$(part))))
 
 $(LIBRARY): $(OBJECTS)
 	$(call quiet,LD) $(CC) -shared -Wl,-soname,$(@F) $^ -o $@ $(PETSC_LINK) $(foreach gpu,$(GPUS),$(LINK_$(gpu))) $(LDFLAGS)
@@ -153,7 +160,7 @@ $(TESTS) $(BENCH) $(HARNESS): %: %.o $(BUILD)/benchmarks/problems.o $(LIBRARY)
 $(TESTS): $(BUILD)/tests/support.o $(BUILD)/tests/system.o
 $(BUILD)/tests/test_changes: $(BUILD)/tests/changes.o
 $(BUILD)/tests/test_verdict: $(BUILD)/harness/verdict.o
-$(BENCH): $(addprefix $(BUILD)/benchmarks/,measure.o report.o cuda.o)
+$(BENCH): $(addprefix $(BUILD)/benchmarks/,measure.o vectors.o report.o cuda.o)
 $(HARNESS): $(HARNESS_OBJECTS)
 $(BENCH) $(HARNESS): private MORE_LINK := $(CUDA_LINK)
 

@@ -3,11 +3,12 @@ static const char help[] = "Times stock PETSc beside the plugin, in one run and 
   -methods a,b,...   KSP types; by default cg, and gmres and bcgs for a problem that is not symmetric\n\
   -pcs a,b,...       time only solves with these PC types, on each of the problems; mg is geometric\n\
   -pcs_only          time only the usual pairs of a problem and a preconditioner\n\
+  -vectors_only      time only Vec operations\n\
   -rows m,n,...      about how many, or 0 for a problem's full size; 0,500000,32768 by default\n\
   -solve_only        time no products\n\
   -cpu               use the CPU types even if there is a GPU\n\
   -csv file          also write the main ratios there\n\
-With none of -problems, -methods and -solve_only, those pairs follow the other tables. Solver options apply to both sides.\n\n";
+With none of -problems, -methods and -solve_only, the Vec operations and those pairs follow the other tables. Solver options apply to both sides.\n\n";
 
 #include "bench.h"
 
@@ -156,6 +157,16 @@ static PetscErrorCode RunJacobi(Bench *b, List problems)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode RunVectors(const Bench *b)
+{
+  double bandwidth;
+
+  PetscFunctionBeginUser;
+  PetscCall(MeasureBandwidth(&bandwidth));
+  for (int s = 0; s < b->sizes; s++) PetscCall(MeasureVectors(b->contest.mat[0], b->contest.mat[b->contest.count - 1], b->rows[s], bandwidth));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* With no preconditioners, the usual pairs */
 static PetscErrorCode RunPreconditioners(Bench *b, List problems, List pcs)
 {
@@ -177,7 +188,7 @@ int main(int argc, char **argv)
   static Bench      b     = {.sizes = MAX_LIST, .rows = {0, 500000, 32768}};
   char             *named[MAX_LIST], *methods[MAX_METHODS], *pcs[MAX_METHODS];
   PetscInt          namedCount = MAX_LIST, methodCount = MAX_METHODS, pcCount = MAX_METHODS;
-  PetscBool         cpu = PETSC_FALSE, solveOnly = PETSC_FALSE, pcsOnly = PETSC_FALSE;
+  PetscBool         cpu = PETSC_FALSE, solveOnly = PETSC_FALSE, pcsOnly = PETSC_FALSE, vectorsOnly = PETSC_FALSE;
 
   PetscFunctionBeginUser;
   PetscCall(PetscOptionsSetValue(NULL, "-use_gpu_aware_mpi", "0")); /* the command line overrides this */
@@ -190,16 +201,19 @@ int main(int argc, char **argv)
   PetscCall(PetscOptionsGetBool(NULL, NULL, "-cpu", &cpu, NULL));
   PetscCall(PetscOptionsGetBool(NULL, NULL, "-solve_only", &solveOnly, NULL));
   PetscCall(PetscOptionsGetBool(NULL, NULL, "-pcs_only", &pcsOnly, NULL));
+  PetscCall(PetscOptionsGetBool(NULL, NULL, "-vectors_only", &vectorsOnly, NULL));
   b.contest  = ChooseContest(cpu);
   b.methods  = (List){methodCount, (const char *const *)methods};
   b.products = (PetscBool)!solveOnly;
   if (!b.sizes) b.sizes = 3;
 
-  const List problems = namedCount ? (List){namedCount, (const char *const *)named} : (List){PETSC_STATIC_ARRAY_LENGTH(all), all};
+  const bool everything = !(namedCount || methodCount || pcCount || solveOnly || pcsOnly || vectorsOnly);
+  const List problems   = namedCount ? (List){namedCount, (const char *const *)named} : (List){PETSC_STATIC_ARRAY_LENGTH(all), all};
   PetscCall(PetscPrintf(PETSC_COMM_WORLD, "Running on %s.\n", b.contest.where));
   PetscCall(MeasureBegin(b.contest.vec));
-  if (!pcCount && !pcsOnly) PetscCall(RunJacobi(&b, problems));
-  if (pcCount || pcsOnly || !(namedCount || methodCount || solveOnly)) PetscCall(RunPreconditioners(&b, problems, (List){pcCount, (const char *const *)pcs}));
+  if (!pcCount && !pcsOnly && !vectorsOnly) PetscCall(RunJacobi(&b, problems));
+  if (vectorsOnly || everything) PetscCall(RunVectors(&b));
+  if (pcCount || pcsOnly || everything) PetscCall(RunPreconditioners(&b, problems, (List){pcCount, (const char *const *)pcs}));
   PetscCall(MeasureEnd());
   for (PetscInt m = 0; m < methodCount; m++) PetscCall(PetscFree(methods[m]));
   for (PetscInt i = 0; i < pcCount; i++) PetscCall(PetscFree(pcs[i]));

@@ -1,4 +1,4 @@
-/* The benchmark: measure.c times one type on one problem, cuda.c asks CUDA itself, and report.c prints. */
+/* The benchmark: measure.c times one type on one problem, vectors.c times Vec operations, cuda.c asks CUDA itself, and report.c prints. */
 #pragma once
 
 #include <petscmxp.h>
@@ -45,6 +45,8 @@ PetscErrorCode MeasureBegin(VecType type);
 PetscErrorCode MeasureEnd(void);
 PetscErrorCode MeasureBandwidth(double *bytesPerSecond);
 PetscErrorCode MeasureType(Mat reference, const Case *c, PetscBool products, Result *result);
+PetscErrorCode MeasureVectors(MatType stock, MatType ours, PetscReal rows, double bandwidth);
+PetscErrorCode MeasureCreateMatrix(Mat reference, MatType type, Mat *A);
 PetscErrorCode MeasureRepeated(PetscErrorCode (*call)(void *), void *context, double *seconds);
 
 /* These give zero on a PETSc without CUDA. */
@@ -52,6 +54,8 @@ PetscErrorCode CudaPeakBegin(void);
 PetscErrorCode CudaPeakEnd(double *bytes); /* the most memory that was in use meanwhile, beyond that at the beginning */
 PetscErrorCode CudaTimeSingle(Mat reference, double *seconds);
 
+PetscErrorCode ReportHeading(const char line[]);
+PetscErrorCode ReportCell(int width, int decimals, double value); /* a dash unless it is positive */
 PetscErrorCode ReportSolves(int count, const Case cases[]);
 PetscErrorCode ReportPreconditioner(const Case *c, PetscBool first);
 PetscErrorCode ReportProducts(int count, const Case cases[], double bandwidth);

@@ -248,16 +248,23 @@ static PetscErrorCode MeasureProducts(Operands *o, Result *result)
 }
 
 /* The type comes from -mat_type, as it would in a user's program. */
+PetscErrorCode MeasureCreateMatrix(Mat reference, MatType type, Mat *A)
+{
+  PetscFunctionBeginUser;
+  PetscCall(MatDuplicate(reference, MAT_COPY_VALUES, A));
+  PetscCall(PetscOptionsSetValue(NULL, "-mat_type", type));
+  PetscCall(MatSetFromOptions(*A));
+  PetscCall(PetscOptionsClearValue(NULL, "-mat_type"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode MeasureType(Mat reference, const Case *c, PetscBool products, Result *result)
 {
   Operands o;
 
   PetscFunctionBeginUser;
   if (!c->pc) PetscCall(CudaPeakBegin());
-  PetscCall(MatDuplicate(reference, MAT_COPY_VALUES, &o.A));
-  PetscCall(PetscOptionsSetValue(NULL, "-mat_type", result->type));
-  PetscCall(MatSetFromOptions(o.A));
-  PetscCall(PetscOptionsClearValue(NULL, "-mat_type"));
+  PetscCall(MeasureCreateMatrix(reference, result->type, &o.A));
   PetscCall(MatCreateVecs(o.A, &o.x, &o.b));
   PetscCall(ProblemFill(o.b, 0));
   PetscCall(VecAXPY(o.x, 1, o.b)); /* both are now where PETSc computes */

@@ -31,7 +31,7 @@ static double CusparseRatio(const Case *c)
   return c->cusparseSingle > 0 ? FastestStock(c, PRODUCT)->time[PRODUCT] / c->cusparseSingle : 0;
 }
 
-static PetscErrorCode Cell(int width, int decimals, double value)
+PetscErrorCode ReportCell(int width, int decimals, double value)
 {
   PetscFunctionBeginUser;
   if (value > 0) Print(" %*.*f |", width, decimals, value);
@@ -39,7 +39,7 @@ static PetscErrorCode Cell(int width, int decimals, double value)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Heading(const char line[])
+PetscErrorCode ReportHeading(const char line[])
 {
   PetscFunctionBeginUser;
   Print("\n%s\n", line);
@@ -52,7 +52,7 @@ PetscErrorCode ReportSolves(int count, const Case cases[])
 {
   PetscFunctionBeginUser;
   Print("\nSolves with Jacobi, to a relative residual of 1e-8. The residuals are recomputed on the host.\n");
-  PetscCall(Heading(
+  PetscCall(ReportHeading(
       "| problem     |     rows | method | stock       |       ms |   its | residual |  MiB | ours: ms |   its | residual |  MiB | ratio | first solve |"));
   for (const Case *c = cases; c < cases + count; c++) {
     const Result *pair[] = {FastestStock(c, SOLVE), Ours(c)};
@@ -60,7 +60,7 @@ PetscErrorCode ReportSolves(int count, const Case cases[])
     Print("| %-11s | %8.0f | %-6s | %-11s |", c->problem, c->rows, c->method, pair[0]->type);
     for (int i = 0; i < 2; i++) {
       Print(" %8.2f | %5" PetscInt_FMT " | %8.2e |", 1e3 * pair[i]->time[SOLVE], pair[i]->iterations, (double)pair[i]->residual);
-      PetscCall(Cell(4, 0, pair[i]->memory / 0x1p20));
+      PetscCall(ReportCell(4, 0, pair[i]->memory / 0x1p20));
     }
     Print(" %5.2f | %11.2f |\n", Ratio(c, SOLVE), Ratio(c, FIRST_SOLVE));
   }
@@ -81,7 +81,7 @@ PetscErrorCode ReportPreconditioner(const Case *c, PetscBool first)
   PetscFunctionBeginUser;
   if (first) {
     Print("\nSolves with each preconditioner, to a relative residual of 1e-8, beside %s. Times are in ms.\n", stock->type);
-    PetscCall(Heading(
+    PetscCall(ReportHeading(
         "| problem     |     rows | method | pc       | stock: setup |    solve |  its | ours: setup |    solve |  its | residual | held in | ratio | first solve | new values |"));
   }
   Print("| %-11s | %8.0f | %-6s | %-8s | %12.1f | %8.2f | %4" PetscInt_FMT " |", c->problem, c->rows, c->method, c->pc, 1e3 * Setup(stock),
@@ -96,14 +96,14 @@ PetscErrorCode ReportProducts(int count, const Case cases[], double bandwidth)
 {
   PetscFunctionBeginUser;
   Print("\nProducts, as ratios to stock in fp64. Bytes and bandwidth are those of single. A copy moves %.0f GB/s.\n", bandwidth / 1e9);
-  PetscCall(Heading(
+  PetscCall(ReportHeading(
       "| problem     |     rows | stock us | cuSPARSE fp32 | exact | single |  half | B/entry | % of copy | first | transpose | 8 columns | new values |"));
   for (const Case *c = cases; c < cases + count; c++) {
     const double bytes = Ours(c)->bytesPerEntry * c->entries + 2 * sizeof(float) * c->rows;
 
     if (Ratio(c, PRODUCT) == 0) continue;
     Print("| %-11s | %8.0f | %8.1f |", c->problem, c->rows, 1e6 * FastestStock(c, PRODUCT)->time[PRODUCT]);
-    PetscCall(Cell(13, 2, CusparseRatio(c)));
+    PetscCall(ReportCell(13, 2, CusparseRatio(c)));
     Print(" %5.2f | %6.2f | %5.2f | %7.2f | %9.0f |", Ratio(c, PRODUCT), Ratio(c, PRODUCT_SINGLE), Ratio(c, PRODUCT_HALF), Ours(c)->bytesPerEntry,
           100 * bytes / Ours(c)->time[PRODUCT_SINGLE] / bandwidth);
     Print(" %5.2f | %9.2f | %9.2f | %10.2f |\n", Ratio(c, FIRST_PRODUCT), Ratio(c, TRANSPOSE), Ratio(c, BLOCK), Ratio(c, NEW_VALUES));

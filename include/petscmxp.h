@@ -17,6 +17,45 @@
 
 PETSC_EXTERN const char *const MXPPrecisions[];
 
+/*E
+  VecMXPAccumulation - How dots, norms and sums are added up
+
+  Values:
++ `VEC_MXP_ACCUMULATE_DOUBLE`   - in double
+- `VEC_MXP_ACCUMULATE_EXTENDED` - in pairs of doubles, with exact products, on the backend and across ranks
+
+  Level: intermediate
+
+.seealso: `VecMXPSetAccumulation()`
+E*/
+typedef enum {
+  VEC_MXP_ACCUMULATE_DOUBLE,
+  VEC_MXP_ACCUMULATE_EXTENDED
+} VecMXPAccumulation;
+PETSC_EXTERN const char *const VecMXPAccumulations[];
+
+/*S
+  VecMXPStorage - The memory of a vector's local entries. Real i is `data[i] * 2^exponents[(offset + i) / MXP_SCALE_BLOCK]`.
+
+  Fields:
++ precision - the format of `data`
+. memtype   - where `data` and `exponents` are
+. data      - the reals; a complex entry is two, the real part first
+. exponents - from -1022 to 1023, or `NULL` if the vector has no scales: in double, in single, or around an array of the user's
+- offset    - 0 but for a subvector, whose first and last blocks it may share with its neighbours
+
+  Level: advanced
+
+.seealso: `VecMXPGetStorage()`
+S*/
+typedef struct {
+  MXPPrecision precision;
+  PetscMemType memtype;
+  void        *data;
+  int16_t     *exponents;
+  PetscInt     offset;
+} VecMXPStorage;
+
 /*S
   MatMXPInfo - What the packed operator of a matrix holds, over all ranks
 
@@ -90,6 +129,20 @@ PETSC_EXTERN PetscErrorCode MXPInitializePackage(void);
 PETSC_EXTERN PetscErrorCode VecMXPGetType(Vec, VecType *);
 PETSC_EXTERN PetscErrorCode VecMXPSetPrecision(Vec, MXPPrecision);
 PETSC_EXTERN PetscErrorCode VecMXPGetPrecision(Vec, MXPPrecision *);
+PETSC_EXTERN PetscErrorCode VecMXPSetAccumulation(Vec, VecMXPAccumulation);
+PETSC_EXTERN PetscErrorCode VecMXPGetAccumulation(Vec, VecMXPAccumulation *);
+PETSC_EXTERN PetscErrorCode VecMXPSetCheckFinite(Vec, PetscBool);
+PETSC_EXTERN PetscErrorCode VecMXPGetCheckFinite(Vec, PetscBool *);
+PETSC_EXTERN PetscErrorCode VecMXPSetEmulatedBits(Vec, PetscInt);
+PETSC_EXTERN PetscErrorCode VecMXPGetEmulatedBits(Vec, PetscInt *);
+PETSC_EXTERN PetscErrorCode VecMXPCreateWithArray(MPI_Comm, VecType, MXPPrecision, PetscInt, PetscInt, PetscInt, void *, Vec *);
+PETSC_EXTERN PetscErrorCode VecMXPGetStorage(Vec, VecMXPStorage *);
+PETSC_EXTERN PetscErrorCode VecMXPRestoreStorage(Vec, VecMXPStorage *);
+PETSC_EXTERN PetscErrorCode VecMXPGetStorageRead(Vec, VecMXPStorage *);
+PETSC_EXTERN PetscErrorCode VecMXPRestoreStorageRead(Vec, VecMXPStorage *);
+PETSC_EXTERN PetscErrorCode VecMXPWeightedDot(Vec, Vec, Vec, PetscScalar *);
+PETSC_EXTERN PetscErrorCode VecMXPWeightedMDot(Vec, PetscInt, const Vec[], Vec, PetscScalar[]);
+PETSC_EXTERN PetscErrorCode VecMXPNormDifference(Vec, Vec, NormType, PetscReal[]);
 
 PETSC_EXTERN PetscErrorCode MatMXPSetPrecision(Mat, MXPPrecision);
 PETSC_EXTERN PetscErrorCode MatMXPGetPrecision(Mat, MXPPrecision *);

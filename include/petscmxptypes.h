@@ -21,3 +21,6 @@ typedef enum {
   MXP_PRECISION_HALF,
   MXP_PRECISION_BFLOAT16
 } MXPPrecision;
+
+/* So many adjacent reals of a vector in half or bfloat16 share a power of two. */
+#define MXP_SCALE_BLOCK 32

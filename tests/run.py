@@ -19,7 +19,8 @@ from launch import BACKENDS, FAILS, GPUS, Run, below, execute, logged, shows
 def program_runs(args, backend):
     tests = args.build / "tests"
     solvers = ("cg", "krylov", "guard", "solvers", "methods", "clients", "operands", "stages", "pc")
-    for name in ("vec", "products", "changes", "types", *solvers):
+    vectors = ("vec", "vec_model", "vec_formats", "vec_sums")
+    for name in (*vectors, "products", "changes", "types", *solvers):
         for ranks in (1, 3 if backend != "cpu-as-gpu" else 2):
             yield Run(name, backend, ranks, [tests / f"test_{name}"])
     if backend != "cpu":
@@ -33,7 +34,7 @@ def program_runs(args, backend):
     if backend == "cpu":
         yield Run("numbers", backend, 1, [tests / "test_numbers"])
         yield Run("verdict", backend, 1, [tests / "test_verdict"])
-        for name in ("vec", "products", "cg"):
+        for name in (*vectors, "products", "cg"):
             for bits in (128, 256):
                 command = [tests / f"test_{name}", "-mxp_host_simd_bits", bits]
                 yield Run(f"{name}-simd{bits}", backend, 1, command)

@@ -10,10 +10,10 @@ static PetscErrorCode BadOptions(void)
   PetscFunctionBeginUser;
   PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
   PetscCall(SystemSetSolver(&system, KSPCG, PCJACOBI, KSP_NORM_DEFAULT, 1e-8, MXP_PRECISION_SINGLE));
-  PetscCall(PetscOptionsInsertString(NULL, "-mat_mxp_precision quad -ksp_mxp_precision fp8 -vec_mxp_precision half"));
+  PetscCall(PetscOptionsInsertString(NULL, "-mat_mxp_precision quad -ksp_mxp_precision fp8 -vec_mxp_precision octal"));
   ExpectError(MatSetFromOptions(system.ours.A), "quad");
   ExpectError(KSPSetFromOptions(system.ours.ksp), "fp8");
-  ExpectError(VecSetFromOptions(system.ours.b), "not in half");
+  ExpectError(VecSetFromOptions(system.ours.b), "octal");
   ExpectError(KSPMXPSetPrecision(system.ours.ksp, (MXPPrecision)17), "17 is not");
   PetscCall(PetscOptionsClearValue(NULL, "-mat_mxp_precision"));
   PetscCall(PetscOptionsClearValue(NULL, "-ksp_mxp_precision"));

@@ -11,6 +11,7 @@
 #include "kernels/indices.h"
 #include "kernels/pcg.h"
 #include "kernels/precondition.h"
+#include "kernels/reductions.h"
 #include "kernels/rows.h"
 #include "kernels/slices.h"
 #include "kernels/spgemm.h"
@@ -27,12 +28,16 @@
 #define MXP_ITEM_KERNELS(X)   X(GetDiagonal) X(Gather) X(Noise) MXP_PACK_KERNELS(X) MXP_FACTOR_KERNELS(X) MXP_SPARSE_KERNELS(X) MXP_GAMG_KERNELS(X)
 
 /* Kernels that stream through vectors: name, number of sums, whether a maximum follows them, and whether its precision can have 16 bits */
-#define MXP_VECTOR_KERNELS(X) X(Combine, 0, 0, 0) X(Pointwise, 0, 0, 0) X(Measure, 3, 1, 0)
+#define MXP_VECTOR_KERNELS(X) X(Combine, 0, 0, 0) X(Measure, 3, 1, 0)
 #define MXP_CG_KERNELS(X)     X(CGDirection, 0, 0, 0) X(CGUpdate, 3, 0, 0) X(CGComponent, 1, 0, 0) X(CGAdvance, 0, 0, 0) X(CGReplace, 2, 0, 0)
 #define MXP_GMRES_KERNELS(X)  X(Project, MXP_SUMS, 0, 1) X(Extend, 1, 0, 1)
 #define MXP_BCGS_KERNELS(X)   X(BCGSHalf, 0, 0, 0) X(BCGSDots, 5, 0, 0) X(BCGSStep, 0, 0, 0) X(BCGSReplace, 2, 0, 0)
 #define MXP_PC_KERNELS(X)     X(Jacobi, 0, 0, 0) X(PCGDots, 2, 0, 0) X(PCGUpdate, 1, 0, 0)
 #define MXP_STREAM_KERNELS(X) MXP_VECTOR_KERNELS(X) MXP_PC_KERNELS(X) MXP_CG_KERNELS(X) MXP_GMRES_KERNELS(X) MXP_BCGS_KERNELS(X)
+
+/* The kernels of the Vec interface. An update names the widest format that has code of its own, and a reduction the columns of a batch. */
+#define MXP_UPDATE_KERNELS(X)    X(Linear, SINGLE) X(Binary, SINGLE) X(Unary, SINGLE) X(Swap, SINGLE) X(Stride, AUTO)
+#define MXP_REDUCTION_KERNELS(X) X(Dot, MXP_PARTS) X(Dots, MXP_BATCH *MXP_PARTS) X(Sum, MXP_PARTS) X(Maximum, 1)
 
 /* Work is done in the order in which it is queued. Only wait() says that it has been. */
 typedef struct {
@@ -57,12 +62,15 @@ typedef struct {
 } MxpRuntime;
 
 typedef struct {
-#define MXP_DECLARE_ITEM(Name)        int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args, int64_t count);
-#define MXP_DECLARE_STREAM(Name, ...) int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args);
+#define MXP_DECLARE_ITEM(Name)           int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args, int64_t count);
+#define MXP_DECLARE_STREAM(Name, ...)    int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args);
+#define MXP_DECLARE_REDUCTION(Name, ...) int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args, int *rows);
   int (*Product)(const MxpQueue *queue, const MxpProductArgs *args);
   int (*Sweep)(const MxpQueue *queue, const MxpSweepArgs *args);
   MXP_ITEM_KERNELS(MXP_DECLARE_ITEM)
   MXP_STREAM_KERNELS(MXP_DECLARE_STREAM)
+  MXP_UPDATE_KERNELS(MXP_DECLARE_STREAM)
+  MXP_REDUCTION_KERNELS(MXP_DECLARE_REDUCTION)
 } MxpKernels;
 
 /* A backend defines a function of each kernel's name, and puts it in a table named kernels with this. */

@@ -70,9 +70,10 @@ PetscErrorCode MatMXPStockMisreads(Mat A, const Mat_MXP *mxp, Vec v, PetscBool *
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscBool AllDouble(Vec x, Vec z, Vec y)
+/* Whether stock could take these vectors. It would not check its result. */
+static PetscBool AllPlain(Vec x, Vec z, Vec y)
 {
-  return (PetscBool)(!VecMXPNarrowDevice(x) && !VecMXPNarrowDevice(y) && !(z && VecMXPNarrowDevice(z)));
+  return (PetscBool)(!VecMXPNarrowDevice(x) && !VecMXPNarrowDevice(y) && !(z && VecMXPNarrowDevice(z)) && !VecMXPIsChecked(y));
 }
 
 static PetscErrorCode Apply(MxpOperator *op, double factor, PetscBool exact, Vec x, Vec z, Vec y, MxpOperand held[3])
@@ -92,9 +93,11 @@ static PetscErrorCode Multiply(Mat A, Mat_MXP *mxp, double factor, Vec x, Vec z,
 {
   const PetscBool exact   = (PetscBool)(mxp->exact && !VecMXPNarrowDevice(y));
   MxpOperand      held[3] = {0};
+  MxpCheck        check;
 
   PetscFunctionBegin;
   PetscCall(Update(A, mxp, exact ? AnyStorage(mxp) : StorageFor(mxp, MXP_PRECISION_AUTO), exact));
+  PetscCall(MxpCheckBegin(y, 2, (Vec[]){x, z}, &check));
   PetscCall(PetscLogEventBegin(MXP_Mult, A, x, y, 0));
 
   const PetscErrorCode code = Apply(&mxp->op, factor, exact, x, z, y, held);
@@ -102,6 +105,7 @@ static PetscErrorCode Multiply(Mat A, Mat_MXP *mxp, double factor, Vec x, Vec z,
   PetscCall(code);
   PetscCall(MxpOperatorLog(&mxp->op, 1, (PetscBool)(z != NULL)));
   PetscCall(PetscLogEventEnd(MXP_Mult, A, x, y, 0));
+  PetscCall(MxpCheckEnd(&check, factor < 0 ? "MatResidual" : z ? "MatMultAdd" : "MatMult"));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -113,7 +117,7 @@ static PetscBool StaysOnHost(Mat A, const Mat_MXP *mxp, Vec x, Vec z, Vec y)
 {
   const MxpDevice *device = mxp->home;
 
-  if (device->family->native || !mxp->exact || !AllDouble(x, z, y)) return PETSC_FALSE;
+  if (device->family->native || !mxp->exact || !AllPlain(x, z, y)) return PETSC_FALSE;
   return (PetscBool)(!device->separate || (device->gpu && A->rmap->N / A->rmap->size < OFFLOAD_ROWS));
 }
 
@@ -167,7 +171,7 @@ static PetscErrorCode MultiplyTranspose(Mat A, Vec x, Vec z, Vec y)
   PetscCall(MatMXPGetState(A, &mxp));
   PetscCall(MatMXPStockMisreads(A, mxp, x, &foreignX));
   PetscCall(MatMXPStockMisreads(A, mxp, y, &foreignY));
-  if (mxp->exact && AllDouble(x, z, y) && !foreignX && !foreignY) {
+  if (mxp->exact && AllPlain(x, z, y) && !foreignX && !foreignY) {
     if (z) PetscCall(VecCopy(z, y)); /* stock's product on a GPU adds what y held, even if z is another vector */
     PetscCall(z ? mxp->stock.multtransposeadd(A, x, y, y) : mxp->stock.multtranspose(A, x, y));
     PetscFunctionReturn(PETSC_SUCCESS);

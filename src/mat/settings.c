@@ -212,9 +212,7 @@ PetscErrorCode MatMXPSetEmulatedBits(Mat A, PetscInt bits)
 
   PetscFunctionBegin;
   PetscValidHeaderSpecific(A, MAT_CLASSID, 1);
-  PetscValidLogicalCollectiveInt(A, bits, 2);
-  PetscCheck(bits >= 0 && bits <= 23, PetscObjectComm((PetscObject)A), PETSC_ERR_ARG_OUTOFRANGE,
-             "Cannot emulate %" PetscInt_FMT " bits of mantissa: give 1 to 23, or 0 for none", bits);
+  PetscCall(MxpCheckEmulatedBits((PetscObject)A, bits));
   PetscCall(MatMXPQuery(A, &mxp));
   if (mxp) mxp->bits = bits;
   PetscFunctionReturn(PETSC_SUCCESS);

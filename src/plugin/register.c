@@ -46,6 +46,7 @@ static PetscErrorCode MXPFinalizePackage(void)
   PetscFunctionBegin;
   initialized = PETSC_FALSE;
   PetscCall(MxpHooksRemove());
+  PetscCall(VecMXPFinalize());
   PetscCall(MxpSysFinalize());
   PetscFunctionReturn(PETSC_SUCCESS);
 }

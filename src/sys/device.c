@@ -28,12 +28,12 @@ static void FillHost(MxpBackend *backend)
 #define NATIVE(NAME) (PetscDefined(HAVE_##NAME) && MXP_SHARES_GPU_DATA)
 #define GPU_FAMILY(NAME, vec, mat) \
   { \
-    #NAME, "mxp" vec, "mxp" vec "single", NATIVE(NAME) ? vec : VECSTANDARD, "mxp" mat, NATIVE(NAME) ? mat : MATAIJ, mat "mxp", FILL_##NAME, \
-        PETSC_DEVICE_##NAME, (PetscBool)NATIVE(NAME) \
+    #NAME, "mxp" vec, NATIVE(NAME) ? vec : VECSTANDARD, "mxp" mat, NATIVE(NAME) ? mat : MATAIJ, mat "mxp", FILL_##NAME, PETSC_DEVICE_##NAME, \
+        (PetscBool)NATIVE(NAME) \
   }
 
 const MxpFamily MxpFamilies[MXP_FAMILIES] = {
-    {"CPU", VECMXP, VECMXP "single", VECSTANDARD, MATMXPAIJ, MATAIJ, "aijmxp", FillHost, PETSC_DEVICE_HOST, PETSC_FALSE},
+    {"CPU", VECMXP, VECSTANDARD, MATMXPAIJ, MATAIJ, "aijmxp", FillHost, PETSC_DEVICE_HOST, PETSC_FALSE},
     GPU_FAMILY(CUDA, "cuda", "aijcusparse"),
     GPU_FAMILY(HIP, "hip", "aijhipsparse"),
 };

@@ -41,6 +41,15 @@ PetscErrorCode MxpCheckPrecision(PetscObject object, MXPPrecision precision)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode MxpCheckEmulatedBits(PetscObject object, PetscInt bits)
+{
+  PetscFunctionBegin;
+  PetscValidLogicalCollectiveInt(object, bits, 2);
+  PetscCheck(bits >= 0 && bits <= 23, PetscObjectComm(object), PETSC_ERR_ARG_OUTOFRANGE,
+             "Cannot emulate %" PetscInt_FMT " bits of mantissa: give 1 to 23, or 0 for none", bits);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Whether the viewer wants a description. Other formats hold data, and stay as PETSc writes them. */
 PetscErrorCode MxpViewerIsInfo(PetscViewer viewer, PetscBool *info)
 {

@@ -18,7 +18,7 @@ typedef enum {
 /* A backend, and the names of the types that run on it */
 typedef struct {
   const char *name;
-  VecType     vecType, singleVecType, stockVecType;
+  VecType     vecType, stockVecType;
   MatType     matType, stockMatType;
   MatType     aijMatType;     /* another name for matType. PETSc keeps a matrix's data, and a DM's type, only under a name that begins with "aij". */
   void (*fill)(MxpBackend *); /* NULL if the library was built without it */
@@ -80,6 +80,7 @@ PETSC_INTERN PetscErrorCode MxpScaleCopy(MxpDevice *, int64_t, double, MxpArray,
 PETSC_INTERN PetscErrorCode MxpOptionsPrecision(PetscOptionItems, const char[], const char[], const char[], MXPPrecision *, PetscBool *);
 PETSC_INTERN PetscErrorCode MxpParsePrecision(const char[], const char[], MXPPrecision *);
 PETSC_INTERN PetscErrorCode MxpCheckPrecision(PetscObject, MXPPrecision);
+PETSC_INTERN PetscErrorCode MxpCheckEmulatedBits(PetscObject, PetscInt);
 PETSC_INTERN PetscErrorCode MxpViewerIsInfo(PetscViewer, PetscBool *);
 
 #define MxpCall(device, call) \

@@ -1,7 +1,7 @@
 /* Access to any vector from any device: in place where that is possible, and through a copy where it is not. */
-#include "vec.h"
+#include "impl.h"
 
-/* A device pointer only if PETSc and the device share their memory */
+/* Doubles. They are on the device only if the vector is narrow, or if PETSc and the device share their memory. */
 static PetscErrorCode Borrow(MxpOperand *operand, PetscMemType *type)
 {
   Vec           v     = operand->vec;
@@ -9,7 +9,10 @@ static PetscErrorCode Borrow(MxpOperand *operand, PetscMemType *type)
 
   PetscFunctionBegin;
   *type = PETSC_MEMTYPE_HOST;
-  if (operand->device->family->native) {
+  if (VecMXPNarrowDevice(v) == operand->device) {
+    PetscCall(VecMXPGetWide(v, operand->access, array));
+    *type = PETSC_MEMTYPE_DEVICE;
+  } else if (operand->device->family->native) {
     if (operand->access == MXP_READS) PetscCall(VecGetArrayReadAndMemType(v, (const PetscScalar **)array, type));
     else if (operand->access == MXP_UPDATES) PetscCall(VecGetArrayAndMemType(v, array, type));
     else PetscCall(VecGetArrayWriteAndMemType(v, array, type));
@@ -25,7 +28,8 @@ static PetscErrorCode GiveBack(MxpOperand *operand)
   PetscScalar **array = &operand->borrowed;
 
   PetscFunctionBegin;
-  if (operand->device->family->native) {
+  if (VecMXPNarrowDevice(v) == operand->device) PetscCall(VecMXPRestoreWide(v, operand->access));
+  else if (operand->device->family->native) {
     if (operand->access == MXP_READS) PetscCall(VecRestoreArrayReadAndMemType(v, (const PetscScalar **)array));
     else if (operand->access == MXP_UPDATES) PetscCall(VecRestoreArrayAndMemType(v, array));
     else PetscCall(VecRestoreArrayWriteAndMemType(v, array));
@@ -41,9 +45,13 @@ PetscErrorCode MxpOperandGet(MxpDevice *device, Vec v, MxpAccess access, MxpOper
   PetscMemType type;
 
   PetscFunctionBegin;
-  *operand = (MxpOperand){.vec = v, .device = device, .access = access, .own = (PetscBool)(VecMXPNarrowDevice(v) == device)};
+  *operand     = (MxpOperand){.vec = v, .device = device, .access = access};
+  operand->own = (PetscBool)(VecMXPNarrowDevice(v) == device && NarrowOf(v)->precision == MXP_PRECISION_SINGLE && (access == MXP_READS || !NarrowOf(v)->bits));
   if (operand->own) {
-    PetscCall(VecMXPNarrowStorage(v, access, &operand->array));
+    MxpReals values;
+
+    PetscCall(VecMXPGetReals(v, access, &values));
+    operand->array = (MxpArray){values.data, values.precision};
     PetscFunctionReturn(PETSC_SUCCESS);
   }
   PetscCall(Borrow(operand, &type));

@@ -1,75 +1,69 @@
-/* The vector types at double, their options, and changing precision. */
-#include "vec.h"
+/* The vector types by name, and the state and the hooks that extend a stock vector. */
+#include "impl.h"
 
 #define VEC_MXP_KEY "Vec_MXP"
 
-/* Duplicates of a vector share this, so it never changes once attached. */
-typedef struct {
-  const MxpFamily *family;
-  struct _VecOps   stock;
-} Vec_MXP;
-
-static PetscErrorCode GetState(Vec v, Vec_MXP **mxp)
+/* The state outlives a change of type, so the operations say whether the vector is ours. */
+PetscErrorCode VecMXPQuery(Vec v, const Vec_MXP **mxp)
 {
   PetscFunctionBegin;
-  PetscCall(PetscObjectContainerQuery((PetscObject)v, VEC_MXP_KEY, mxp));
+  *mxp = NULL;
+  if (v->ops->setfromoptions == VecSetFromOptions_MXP) PetscCall(VecMXPGetState(v, mxp));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode VecMXPGetState(Vec v, const Vec_MXP **mxp)
+{
+  PetscFunctionBegin;
+  PetscCall(PetscObjectContainerQuery((PetscObject)v, VEC_MXP_KEY, (Vec_MXP **)mxp));
   PetscCheck(*mxp, PETSC_COMM_SELF, PETSC_ERR_PLIB, "The vector has petsc-mxp's operations but not its state");
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode VecMXPGetStockOps(Vec v, const struct _VecOps **stock)
+/* Or the defaults, if it has never had one */
+PetscErrorCode VecMXPCopyState(Vec v, Vec_MXP *copy)
 {
   Vec_MXP *mxp;
 
   PetscFunctionBegin;
-  PetscCall(GetState(v, &mxp));
-  *stock = &mxp->stock;
+  PetscCall(PetscObjectContainerQuery((PetscObject)v, VEC_MXP_KEY, &mxp));
+  *copy = mxp ? *mxp : (Vec_MXP){0};
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* NULL for a vector that is not ours */
-static PetscErrorCode GetFamily(Vec v, const MxpFamily **family)
+/* Attaches a copy, and hooks the operations that its settings need. */
+PetscErrorCode VecMXPSetState(Vec v, const Vec_MXP *state)
 {
-  Vec_MXP *mxp;
+  const PetscBool narrow = (PetscBool)(VecMXPNarrowDevice(v) != NULL);
+  Vec_MXP        *mxp;
 
   PetscFunctionBegin;
-  *family = NULL;
-  if (VecMXPNarrowDevice(v)) *family = VecMXPNarrowDevice(v)->family;
-  else if (v->ops->setfromoptions == VecSetFromOptions_MXP) {
-    PetscCall(GetState(v, &mxp));
-    *family = mxp->family;
-  }
+  PetscCall(PetscNew(&mxp));
+  *mxp = *state;
+  if (narrow) NarrowOf(v)->bits = MxpEmulatedBits(NarrowOf(v)->precision, mxp->bits);
+  VecMXPHookUpdates(v->ops, mxp, narrow);
+  VecMXPHookReductions(v->ops, mxp, narrow);
+  PetscCall(PetscObjectContainerCompose((PetscObject)v, VEC_MXP_KEY, mxp, PetscCtxDestroyDefault));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode VecSetFromOptions_MXP(Vec v, PetscOptionItems PetscOptionsObject)
+PetscErrorCode VecView_MXP(Vec v, PetscViewer viewer)
 {
-  Vec_MXP     *mxp;
-  MXPPrecision precision;
-  PetscBool    set;
+  const Vec_MXP *mxp;
+  MXPPrecision   precision;
+  PetscBool      info;
+  char           bits[48] = "";
 
   PetscFunctionBegin;
-  if (!VecMXPNarrowDevice(v)) {
-    PetscCall(GetState(v, &mxp));
-    if (mxp->stock.setfromoptions) PetscCall(mxp->stock.setfromoptions(v, PetscOptionsObject));
-  }
+  PetscCall(VecMXPGetState(v, &mxp));
   PetscCall(VecMXPGetPrecision(v, &precision));
-  PetscOptionsHeadBegin(PetscOptionsObject, "Mixed-precision Vec options");
-  PetscCall(MxpOptionsPrecision(PetscOptionsObject, "-vec_mxp_precision", "Storage of the vector: double or single", "VecMXPSetPrecision", &precision, &set));
-  if (set) PetscCall(VecMXPSetPrecision(v, precision));
-  PetscOptionsHeadEnd();
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode VecView_MXP(Vec v, PetscViewer viewer)
-{
-  Vec_MXP  *mxp;
-  PetscBool info;
-
-  PetscFunctionBegin;
-  PetscCall(GetState(v, &mxp));
   PetscCall(MxpViewerIsInfo(viewer, &info));
-  if (info) PetscCall(PetscViewerASCIIPrintf(viewer, "  %s: stored in double\n", mxp->family->vecType));
+  if (VecMXPNarrowDevice(v) && NarrowOf(v)->bits) PetscCall(PetscSNPrintf(bits, sizeof(bits), ", rounded to %" PetscInt_FMT " bits of mantissa", mxp->bits));
+  if (info) {
+    PetscCall(PetscViewerASCIIPrintf(viewer, "  %s: stored in %s%s%s%s\n", mxp->family->vecType, MXPPrecisions[precision], bits,
+                                     mxp->accumulation == VEC_MXP_ACCUMULATE_EXTENDED ? ", with extended sums" : "",
+                                     mxp->check ? ", checked for NaN and Inf" : ""));
+  }
   PetscCall(mxp->stock.view(v, viewer));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -77,10 +71,10 @@ static PetscErrorCode VecView_MXP(Vec v, PetscViewer viewer)
 /* Binding resets the operations of a stock GPU vector. */
 static PetscErrorCode VecBindToCPU_MXP(Vec v, PetscBool flag)
 {
-  Vec_MXP *mxp;
+  const Vec_MXP *mxp;
 
   PetscFunctionBegin;
-  PetscCall(GetState(v, &mxp));
+  PetscCall(VecMXPGetState(v, &mxp));
   PetscCall(mxp->stock.bindtocpu(v, flag));
   PetscCall(VecMXPAttach(v, mxp->family));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -89,60 +83,76 @@ static PetscErrorCode VecBindToCPU_MXP(Vec v, PetscBool flag)
 /* Extends a stock vector. */
 PetscErrorCode VecMXPAttach(Vec v, const MxpFamily *family)
 {
-  Vec_MXP *mxp, *old;
+  Vec_MXP mxp;
 
   PetscFunctionBegin;
-  PetscCall(PetscNew(&mxp));
-  PetscCall(PetscObjectContainerQuery((PetscObject)v, VEC_MXP_KEY, &old));
-  if (old) *mxp = *old;
-  mxp->family = family;
-  VecMXPHookOperations(v->ops, &mxp->stock);
+  PetscCall(VecMXPCopyState(v, &mxp));
+  mxp.family = family;
   /* When we attach again, a DM may have put its own view in front of ours. */
-  if (v->ops->setfromoptions != VecSetFromOptions_MXP) MxpHook(v->ops, &mxp->stock, view, VecView_MXP);
-  MxpHook(v->ops, &mxp->stock, setfromoptions, VecSetFromOptions_MXP);
-  if (v->ops->bindtocpu) MxpHook(v->ops, &mxp->stock, bindtocpu, VecBindToCPU_MXP);
-  PetscCall(PetscObjectContainerCompose((PetscObject)v, VEC_MXP_KEY, mxp, PetscCtxDestroyDefault));
+  if (v->ops->setfromoptions != VecSetFromOptions_MXP) MxpHook(v->ops, &mxp.stock, view, VecView_MXP);
+  MxpHook(v->ops, &mxp.stock, setfromoptions, VecSetFromOptions_MXP);
+  if (v->ops->bindtocpu) MxpHook(v->ops, &mxp.stock, bindtocpu, VecBindToCPU_MXP);
+  PetscCall(VecMXPSetState(v, &mxp));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Create(Vec v, const MxpFamily *family)
+static PetscErrorCode Create(Vec v, const MxpFamily *family, MXPPrecision precision)
 {
-  MxpDevice *device;
+  MxpContents contents = {0};
+  MxpDevice  *device;
+  Vec_MXP     mxp;
 
   PetscFunctionBegin;
   PetscCall(MxpDeviceGet(family, &device));
-  PetscCall(VecSetType(v, family->stockVecType));
-  PetscCall(VecMXPAttach(v, family));
-  if (!v->defaultrandtype) PetscCall(PetscStrallocpy(PETSCRANDER48, &v->defaultrandtype)); /* VecSetType() drops it from a vector that had a type */
+  if (precision == MXP_PRECISION_DOUBLE) {
+    PetscCall(VecSetType(v, family->stockVecType));
+    PetscCall(VecMXPAttach(v, family));
+    if (!v->defaultrandtype) PetscCall(PetscStrallocpy(PETSCRANDER48, &v->defaultrandtype)); /* VecSetType() drops it from a vector that had a type */
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  PetscCall(VecMXPCopyState(v, &mxp));
+  mxp.family = family;
+  PetscCall(PetscLayoutSetUp(v->map));
+  PetscCall(MxpContentsAllocate(device, precision, MxpLength(v->map), &contents));
+  PetscCall(VecMXPSetNarrow(v, &mxp, precision, contents));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-#define DEFINE_CONSTRUCTORS(id) \
-  static PetscErrorCode VecCreate_##id(Vec v) \
+#define FOR_PRECISIONS(X, id) X(id, DOUBLE) X(id, SINGLE) X(id, HALF) X(id, BFLOAT16)
+#define FOR_TYPES(X)          FOR_PRECISIONS(X, MXP_HOST) FOR_PRECISIONS(X, MXP_CUDA) FOR_PRECISIONS(X, MXP_HIP)
+
+#define DEFINE_CONSTRUCTOR(id, precision) \
+  static PetscErrorCode VecCreate_##id##_##precision(Vec v) \
   { \
-    return Create(v, &MxpFamilies[id]); \
-  } \
-  static PetscErrorCode VecCreateSingle_##id(Vec v) \
-  { \
-    return VecMXPMakeNarrow(v, &MxpFamilies[id]); \
+    return Create(v, &MxpFamilies[id], MXP_PRECISION_##precision); \
   }
-DEFINE_CONSTRUCTORS(MXP_HOST)
-DEFINE_CONSTRUCTORS(MXP_CUDA)
-DEFINE_CONSTRUCTORS(MXP_HIP)
+FOR_TYPES(DEFINE_CONSTRUCTOR)
+
+#define LIST_CONSTRUCTOR(id, precision) [id][MXP_PRECISION_##precision] = VecCreate_##id##_##precision,
 
 PetscErrorCode VecMXPRegisterTypes(void)
 {
-  PetscErrorCode (*const create[MXP_FAMILIES][2])(Vec) = {
-      {VecCreate_MXP_HOST, VecCreateSingle_MXP_HOST},
-      {VecCreate_MXP_CUDA, VecCreateSingle_MXP_CUDA},
-      {VecCreate_MXP_HIP, VecCreateSingle_MXP_HIP},
-  };
+  PetscErrorCode (*const create[MXP_FAMILIES][MXP_PRECISION_BFLOAT16 + 1])(Vec) = {FOR_TYPES(LIST_CONSTRUCTOR)};
+  char name[32];
 
   PetscFunctionBegin;
   for (int id = 0; id < MXP_FAMILIES; id++) {
-    PetscCall(VecRegister(MxpFamilies[id].vecType, create[id][0]));
-    PetscCall(VecRegister(MxpFamilies[id].singleVecType, create[id][1]));
+    PetscCall(VecRegister(MxpFamilies[id].vecType, create[id][MXP_PRECISION_DOUBLE]));
+    for (int precision = MXP_PRECISION_SINGLE; precision <= MXP_PRECISION_BFLOAT16; precision++) {
+      PetscCall(VecMXPNarrowTypeName(&MxpFamilies[id], (MXPPrecision)precision, name));
+      PetscCall(VecRegister(name, create[id][precision]));
+    }
   }
+  PetscCall(VecMXPGuardStockTypes());
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Before the devices are closed */
+PetscErrorCode VecMXPFinalize(void)
+{
+  PetscFunctionBegin;
+  PetscCall(MxpSparesRelease());
+  PetscCall(MxpPartialsFinalize());
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -163,79 +173,12 @@ PetscErrorCode VecMXPRegisterTypes(void)
 @*/
 PetscErrorCode VecMXPGetType(Vec v, VecType *type)
 {
-  const MxpFamily *family;
+  const Vec_MXP *mxp;
 
   PetscFunctionBegin;
   PetscValidHeaderSpecific(v, VEC_CLASSID, 1);
   PetscAssertPointer(type, 2);
-  PetscCall(GetFamily(v, &family));
-  *type = family ? family->vecType : NULL;
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-/*@
-  VecMXPSetPrecision - Sets the format in which a vector stores its values, and converts them
-
-  Collective
-
-  Input Parameters:
-+ v         - the vector; one that is not of the plugin's types is left as it is
-- precision - `MXP_PRECISION_DOUBLE`, which is also what `MXP_PRECISION_AUTO` means here, or `MXP_PRECISION_SINGLE`
-
-  Options Database Key:
-. -vec_mxp_precision (double|single) - the precision
-
-  Level: beginner
-
-  Note:
-  Arithmetic stays in double, with one rounding when a result is stored.
-
-.seealso: `VecMXPGetPrecision()`, `MXPPrecision`
-@*/
-PetscErrorCode VecMXPSetPrecision(Vec v, MXPPrecision precision)
-{
-  const MxpFamily *family;
-
-  PetscFunctionBegin;
-  PetscValidHeaderSpecific(v, VEC_CLASSID, 1);
-  PetscCall(MxpCheckPrecision((PetscObject)v, precision));
-  PetscCall(GetFamily(v, &family));
-  if (!family) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCheck(precision <= MXP_PRECISION_SINGLE, PetscObjectComm((PetscObject)v), PETSC_ERR_SUP, "A vector can be stored in double or single, not in %s",
-             MXPPrecisions[precision]);
-  if ((precision == MXP_PRECISION_SINGLE) == (VecMXPNarrowDevice(v) != NULL)) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(VecSetErrorIfLocked(v, 1));
-  VecCheckAssembled(v);
-
-  const struct _VecOps before = v->ops[0];
-  if (precision == MXP_PRECISION_SINGLE) PetscCall(VecMXPMakeNarrow(v, family));
-  else PetscCall(VecSetType(v, family->vecType));
-  /* A DM's vectors are viewed and loaded in its natural order. */
-  if (before.view != VecView_MXP && before.view != before.viewnative) PetscCall(VecSetOperation(v, VECOP_VIEW, (PetscErrorCodeFn *)before.view));
-  if (before.loadnative && before.load != before.loadnative) PetscCall(VecSetOperation(v, VECOP_LOAD, (PetscErrorCodeFn *)before.load));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-/*@
-  VecMXPGetPrecision - Gets the format in which a vector stores its values
-
-  Not Collective
-
-  Input Parameter:
-. v - any vector
-
-  Output Parameter:
-. precision - the precision
-
-  Level: beginner
-
-.seealso: `VecMXPSetPrecision()`
-@*/
-PetscErrorCode VecMXPGetPrecision(Vec v, MXPPrecision *precision)
-{
-  PetscFunctionBegin;
-  PetscValidHeaderSpecific(v, VEC_CLASSID, 1);
-  PetscAssertPointer(precision, 2);
-  *precision = VecMXPNarrowDevice(v) ? MXP_PRECISION_SINGLE : MXP_PRECISION_DOUBLE;
+  PetscCall(VecMXPQuery(v, &mxp));
+  *type = mxp ? mxp->family->vecType : NULL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -6,9 +6,10 @@
 #include "../backend.h"
 
 void GPU(FillMxpStreams)(MxpKernels *kernels);
+void GPU(FillMxpVectors)(MxpKernels *kernels);
 
 /* The runtime also keeps an error for the next query, where it would be blamed on a kernel. */
-static int Report(GPU(Error_t) error)
+static inline int Report(GPU(Error_t) error)
 {
   if (error) (void)GPU(GetLastError)();
   return error;

@@ -32,4 +32,5 @@ void GPU_BACKEND(MxpBackend *backend)
   kernels->Product = Product;
   MXP_ITEM_KERNELS(MXP_FILL_ITEM)
   GPU(FillMxpStreams)(kernels);
+  GPU(FillMxpVectors)(kernels);
 }

@@ -4,8 +4,9 @@
 #include "host.h"
 
 MxpFillKernels MxpFill_matrix_portable, MxpFill_matrix_avx2, MxpFill_matrix_avx512, MxpFill_streams_portable, MxpFill_streams_avx2, MxpFill_streams_avx512;
+MxpFillKernels MxpFill_vectors_portable, MxpFill_vectors_avx2, MxpFill_vectors_avx512;
 
-#define FILL(isa) (MxpFill_matrix_##isa(&backend->kernels), MxpFill_streams_##isa(&backend->kernels))
+#define FILL(isa) (MxpFill_matrix_##isa(&backend->kernels), MxpFill_streams_##isa(&backend->kernels), MxpFill_vectors_##isa(&backend->kernels))
 
 static int Count(int *devices)
 {

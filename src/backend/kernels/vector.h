@@ -1,5 +1,5 @@
 /*
-  Vector kernels on operands of any mix of precisions: arithmetic in double, and one rounding at the store.
+  The vector kernels of the solvers, on operands in double or single: arithmetic in double, and one rounding at the store.
 
   A streaming kernel Name has arguments MxpNameArgs that begin with an MxpStream, and two functions:
     MxpNameBegin() runs once in each thread, derives scalars, and says whether there is work to do;
@@ -45,53 +45,6 @@ MXP_INLINE void MxpCombineGroup(const MxpCombineArgs *a, const MXPPrecision prec
     MXP_FOR_GROUP(l) sum[l] += a->coefficient[j] * x[l];
   }
   MxpStoreGroup(a->out.data, a->out.precision, g, sum);
-}
-
-typedef enum {
-  MXP_MULTIPLY,
-  MXP_DIVIDE,
-  MXP_RECIPROCAL,
-  MXP_MAXIMUM,
-  MXP_MINIMUM,
-  MXP_MAXIMUM_ABS
-} MxpOperation;
-
-/* out = x operation y, with PETSc's rules for a zero divisor */
-typedef struct {
-  MxpStream    stream;
-  MxpOperation operation;
-  MxpArray     out, x, y;
-} MxpPointwiseArgs;
-
-MXP_ALWAYS_BEGIN(Pointwise)
-
-MXP_INLINE void MxpPointwiseGroup(const MxpPointwiseArgs *a, const MXPPrecision precision, const MxpGroup g, const double coef[MXP_COEFS], MxpTotals *t)
-{
-  MxpPack x[MXP_GROUP], y[MXP_GROUP];
-
-  MxpLoadGroup(a->x.data, a->x.precision, g, x);
-  MxpLoadGroup(a->y.data, a->y.precision, g, y);
-  switch (a->operation) {
-  case MXP_MULTIPLY:
-    MXP_FOR_GROUP(l) x[l] *= y[l];
-    break;
-  case MXP_DIVIDE:
-    MXP_FOR_GROUP(l) x[l] = MxpSelect(y[l] != 0, x[l] / y[l], MxpSelect(x[l] == 0, MxpSplat(1), MxpSplat(0)));
-    break;
-  case MXP_RECIPROCAL:
-    MXP_FOR_GROUP(l) x[l] = MxpSelect(x[l] != 0, 1 / x[l], x[l]);
-    break;
-  case MXP_MAXIMUM:
-    MXP_FOR_GROUP(l) x[l] = MxpSelect(x[l] < y[l], y[l], x[l]);
-    break;
-  case MXP_MINIMUM:
-    MXP_FOR_GROUP(l) x[l] = MxpSelect(x[l] < y[l], x[l], y[l]);
-    break;
-  case MXP_MAXIMUM_ABS:
-    MXP_FOR_GROUP(l) x[l] = MxpLargerPack(MxpAbs(x[l]), MxpAbs(y[l]));
-    break;
-  }
-  MxpStoreGroup(a->out.data, a->out.precision, g, x);
 }
 
 /* out[i] = x[index[i]] */

@@ -1,0 +1,180 @@
+/* The operations of the Vec interface that write a vector. Each has arguments MxpNameArgs, and a body MxpNameRun(). A result may be one of the inputs. */
+#pragma once
+
+#include "../runs.h"
+
+#define MXP_MAX_VECTORS 32 /* in one launch */
+
+/* out = shift + the sum of coefficient * term */
+typedef struct {
+  MxpPass   pass;
+  MxpReals  out;
+  MxpScalar shift; /* -0.0 changes no value, not even the sign of a zero */
+  int       terms;
+  struct {
+    MxpReals  values;
+    MxpScalar coefficient;
+  } term[MXP_MAX_VECTORS];
+} MxpLinearArgs;
+
+/* A real coefficient keeps the parts of x apart, so that a copy is exact even beside an Inf. */
+MXP_INLINE void MxpAddMultiple(double sum[MXP_RUN], MxpScalar coefficient, const double x[MXP_RUN])
+{
+  const double im = coefficient.part[MXP_PARTS - 1];
+
+  MXP_FOR_RUN(j) sum[j] = MxpMultiplyAdd(coefficient.part[0], x[j], sum[j]);
+  if (MXP_PARTS > 1 && im != 0) MXP_FOR_RUN(j) sum[j] = MxpMultiplyAdd(j % 2 ? im : -im, x[j ^ 1], sum[j]);
+}
+
+MXP_INLINE void MxpLinearRun(const MxpLinearArgs *a, const MXPPrecision precision, const MxpRun run)
+{
+  double sum[MXP_RUN], x[MXP_RUN], y[MXP_RUN];
+  int    t = 0;
+
+  MXP_FOR_RUN(j) sum[j] = a->shift.part[j % MXP_PARTS];
+  /* A GPU needs two loads in flight. */
+  for (; MXP_GPU && run.whole && precision != MXP_PRECISION_AUTO && t + 1 < a->terms; t += 2) {
+    MxpLoadRun(a->term[t].values, precision, run, x);
+    MxpLoadRun(a->term[t + 1].values, precision, run, y);
+    MxpAddMultiple(sum, a->term[t].coefficient, x);
+    MxpAddMultiple(sum, a->term[t + 1].coefficient, y);
+  }
+  MXP_KEEP_LOOP
+  for (; t < a->terms; t++) {
+    MxpLoadRun(a->term[t].values, precision, run, x);
+    MxpAddMultiple(sum, a->term[t].coefficient, x);
+  }
+  MxpStoreRun(a->out, precision, run, sum);
+}
+
+typedef enum {
+  MXP_MULTIPLY,
+  MXP_DIVIDE,
+  MXP_MAXIMUM,
+  MXP_MINIMUM,
+  MXP_MAXIMUM_ABS,
+  MXP_ABS,
+  MXP_CONJUGATE,
+  MXP_RECIPROCAL,
+  MXP_SQRT_ABS,
+  MXP_EXP,
+  MXP_LOG
+} MxpFunction;
+
+/* PETSc's rule for a zero divisor is that 0 / 0 is 1 and all else 0. */
+MXP_CALLED MxpScalar MxpDivide(MxpScalar x, MxpScalar y)
+{
+  return MxpIsZero(y) ? MxpRealNumber(MxpIsZero(x)) : MxpQuotient(x, y);
+}
+
+MXP_CALLED MxpScalar MxpEvaluate(MxpFunction function, MxpScalar x)
+{
+  const double re = x.part[0], im = x.part[MXP_PARTS - 1];
+  MxpScalar    y = {{0}};
+
+  if (function == MXP_SQRT_ABS) y.part[0] = sqrt(MxpMagnitude(x));
+  else if (function == MXP_LOG) MXP_FOR_PARTS(p) y.part[p] = p ? atan2(im, re) : log(MXP_PARTS == 1 ? re : MxpMagnitude(x));
+  else if (MXP_PARTS == 1 || im == 0) y.part[0] = exp(re);
+  else MXP_FOR_PARTS(p) y.part[p] = exp(re) * (p ? sin(im) : cos(im));
+  return y;
+}
+
+/* out = function(x, y), for the functions up to MXP_MAXIMUM_ABS. Comparisons are of real parts, and keep a NaN. */
+typedef struct {
+  MxpPass     pass;
+  MxpFunction function;
+  MxpReals    out, x, y;
+} MxpBinaryArgs;
+
+#define MXP_MAP(x, expression) MXP_FOR_NUMBERS(k) MxpPutNumber(x, k, expression)
+
+MXP_INLINE void MxpBinaryRun(const MxpBinaryArgs *a, const MXPPrecision precision, const MxpRun run)
+{
+  const double sign = a->function == MXP_MINIMUM ? -1 : 1;
+  double       x[MXP_RUN], y[MXP_RUN];
+
+  MxpLoadRun(a->x, precision, run, x);
+  MxpLoadRun(a->y, precision, run, y);
+  if (a->function == MXP_MULTIPLY) MXP_MAP(x, MxpProductOf(MxpNumberOf(x, k), MxpNumberOf(y, k)));
+  else if (a->function == MXP_DIVIDE) MXP_MAP(x, MxpDivide(MxpNumberOf(x, k), MxpNumberOf(y, k)));
+  else if (a->function == MXP_MAXIMUM_ABS) MXP_MAP(x, MxpRealNumber(MxpLarger(MxpMagnitude(MxpNumberOf(x, k)), MxpMagnitude(MxpNumberOf(y, k)))));
+  else MXP_MAP(x, MxpRealNumber(sign * MxpLarger(sign * MxpNumberOf(x, k).part[0], sign * MxpNumberOf(y, k).part[0])));
+  MxpStoreRun(a->out, precision, run, x);
+}
+
+/* x = function(x), for the functions from MXP_ABS on */
+typedef struct {
+  MxpPass     pass;
+  MxpFunction function;
+  MxpReals    x;
+} MxpUnaryArgs;
+
+MXP_INLINE void MxpUnaryRun(const MxpUnaryArgs *a, const MXPPrecision precision, const MxpRun run)
+{
+  double x[MXP_RUN];
+
+  MxpLoadRun(a->x, precision, run, x);
+  if (a->function == MXP_ABS) MXP_MAP(x, MxpRealNumber(MxpMagnitude(MxpNumberOf(x, k))));
+  else if (a->function == MXP_CONJUGATE) MXP_FOR_RUN(j) x[j] = j % MXP_PARTS ? -x[j] : x[j];
+  else if (a->function == MXP_RECIPROCAL) MXP_MAP(x, MxpDivide(MxpRealNumber(1), MxpNumberOf(x, k)));
+  else MXP_MAP(x, MxpEvaluate(a->function, MxpRunHolds(run, k * MXP_PARTS) ? MxpNumberOf(x, k) : MxpRealNumber(1)));
+  MxpStoreRun(a->x, precision, run, x);
+}
+
+/* If both have exponents, they must have the same skew and no block in common. */
+typedef struct {
+  MxpPass  pass;
+  MxpReals x, y;
+} MxpSwapArgs;
+
+MXP_INLINE void MxpSwapRun(const MxpSwapArgs *a, const MXPPrecision precision, const MxpRun run)
+{
+  double x[MXP_RUN], y[MXP_RUN];
+
+  MxpLoadRun(a->x, precision, run, x);
+  MxpLoadRun(a->y, precision, run, y);
+  MxpStoreRun(a->x, precision, run, y);
+  MxpStoreRun(a->y, precision, run, x);
+}
+
+typedef enum {
+  MXP_INSERT,
+  MXP_ADD,
+  MXP_KEEP_LARGER
+} MxpInsertion;
+
+#define MXP_MAX_COMPONENTS 32
+
+/* For each point, puts component from[c] of x in component to[c] of out. The pass is that of out alone, and its precision must be auto. */
+typedef struct {
+  MxpPass      pass;
+  MxpReals     out, x;
+  MxpInsertion insertion;
+  int          outComponents, xComponents, count;
+  int          from[MXP_MAX_COMPONENTS], to[MXP_MAX_COMPONENTS];
+} MxpStrideArgs;
+
+MXP_INLINE void MxpStrideRun(const MxpStrideArgs *a, const MXPPrecision precision, const MxpRun run)
+{
+  const int64_t first = MXP_MAX(run.first, 0) / MXP_PARTS;
+  int64_t       point = first / a->outComponents;
+  int           at    = (int)(first % a->outComponents);
+  double        out[MXP_RUN];
+
+  MxpLoadRun(a->out, precision, run, out);
+  MXP_FOR_RUN(j)
+  {
+    if (!MxpRunHolds(run, j)) continue;
+    MXP_KEEP_LOOP
+    for (int c = 0; c < a->count; c++) {
+      if (a->to[c] != at) continue;
+      const double x = MxpValueAt(a->x, a->x.precision, (point * a->xComponents + a->from[c]) * MXP_PARTS + j % MXP_PARTS);
+      out[j]         = a->insertion == MXP_INSERT ? x : a->insertion == MXP_ADD ? out[j] + x : MxpLarger(out[j], x);
+    }
+    if (j % MXP_PARTS == MXP_PARTS - 1 && ++at == a->outComponents) {
+      at = 0;
+      point++;
+    }
+  }
+  MxpStoreRun(a->out, precision, run, out);
+}
