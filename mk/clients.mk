@@ -6,6 +6,8 @@ DOLFINX_PACKAGES ?= 'fenics-dolfinx 0.11.*' 'petsc * real_*' openmpi
 RESTARTS := $(BUILD)/clients/restart $(BUILD)/clients/restart-linked
 FORTRAN  := $(BUILD)/clients/ksp/ksp/tutorials/ex2f $(BUILD)/clients/snes/tutorials/ex5f
 
+RUN_TESTS += --cc '$(CC)' --make-variables 'PETSC_DIR=$(PETSC) SIMD=$(subst $() ,\ ,$(SIMD))' --kernels $(KERNELS)
+
 .PHONY: examples test-clients test-dolfinx run-clients run-dolfinx
 programs: $(RESTARTS)
 examples: $(LIBRARY) $(EXAMPLES)

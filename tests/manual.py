@@ -179,7 +179,7 @@ def main():
         variables = f"BUILD=build LIBDIR=lib BACKENDS=none PETSC_ARCH= {args.make_variables}"
         os.environ["MAKEFLAGS"] = f"-j{os.cpu_count()} -- {variables} BENCH_OPTIONS=-rows\\ 20000"
         os.environ["PETSC_OPTIONS"] = "-n 12 -rows 2000 -options_left 0 -use_gpu_aware_mpi 0"
-        os.environ["MXP"] = str(home / "mxp")
+        os.environ |= {"HOME": str(home), "MXP": str(home / "mxp")}
         tree = unpack(home)
         check_names(tree)
         provide_inputs(tree)
