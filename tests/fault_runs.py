@@ -11,8 +11,7 @@ def runs(args, backend):
         return Run(f"faults-{name}", backend, ranks, command, list(checks), status)
 
     yield case("FullHost", 1, options=["-malloc_dump", 0])
-    if backend == "cpu":
-        yield case("FullForVectors", 1)
+    yield case("FullForVectors", 1)
     yield case("FullHost", 3, shows(f"Out of .* memory.* {ENDS}"), status=FAILS)
     yield case("TooManyColumns", 1)
     yield case("TooManyColumns", 2, shows(f"can index at most.* {ENDS}"), status=FAILS)

@@ -57,7 +57,7 @@ static int64_t Held(void)
   return live - (device->mailbox.data != NULL);
 }
 
-/* Between them, these reach every place that allocates. */
+/* Each kind of layout, of fused loop and of preconditioner */
 static const struct {
   const char *problem;
   PetscReal   scale;
@@ -67,6 +67,7 @@ static const struct {
     {"powerlaw", 1e-4, "-ksp_type bcgs -pc_type jacobi -ksp_mxp_precision single"},
     {"cloud", 1e-4, "-ksp_type gmres -ksp_gmres_restart 6 -pc_type bjacobi -ksp_mxp_precision half -pc_mxp_precision single"},
     {"elasticity", 1.3e-4, "-pc_type pbjacobi -ksp_mxp_precision single -pc_mxp_precision single"},
+    {"diffusion7", 2e-5, "-pc_type gamg -pc_gamg_coarse_eq_limit 80 -ksp_mxp_precision single -pc_mxp_precision single"},
     {NULL, 0, "-pc_type mg -pc_mg_levels 3 -pc_mg_galerkin both -mg_levels_pc_type jacobi -ksp_mxp_precision single -pc_mxp_precision half,single"},
 };
 
