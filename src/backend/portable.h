@@ -22,9 +22,15 @@
   #define MXP_READ(p)   __ldg(p)
   #define MXP_SHARED    __shared__
 #else
-  #define MXP_GPU       0
-  #define MXP_INLINE    static inline __attribute__((always_inline, unused))
-  #define MXP_UNROLL    _Pragma("GCC unroll 8")
+  #define MXP_GPU 0
+  /* Kernels that are not specialised are slow, but compile in seconds, even with sanitizers. */
+  #if defined(MXP_QUICK_BUILD)
+    #define MXP_INLINE static __attribute__((unused))
+    #define MXP_UNROLL
+  #else
+    #define MXP_INLINE static inline __attribute__((always_inline, unused))
+    #define MXP_UNROLL _Pragma("GCC unroll 8")
+  #endif
   #define MXP_HEIGHT(m) ((m)->height)
   #define MXP_READ(p)   (*(p))
   #define MXP_SHARED
