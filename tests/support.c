@@ -272,7 +272,7 @@ int main(int argc, char **argv)
                          sizeof(TestVecType)));
   for (const TestCase *test = TestCases; test->name; test++) {
     if (!strstr(test->name, word)) continue;
-    PetscCall(test->run());
+    if (test->run) PetscCall(test->run());
     ran++;
   }
   Expect(ran, "no case has \"%s\" in its name", word);

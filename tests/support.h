@@ -19,6 +19,12 @@ extern const TestCase TestCases[]; /* ends with a NULL name */
     #function, function \
   }
 
+/* One that counts on the rows of a generated problem adding up to zero, or on what only real builds have */
+#define REAL_CASE(function) \
+  { \
+    #function, PetscDefined(USE_COMPLEX) ? NULL : function \
+  }
+
 #define Expect(condition, ...) PetscCheck(condition, PETSC_COMM_SELF, PETSC_ERR_PLIB, "Failed: " __VA_ARGS__)
 
 /* The call must fail with a message that contains the words. */

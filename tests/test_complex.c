@@ -9,11 +9,22 @@ typedef enum {
   GENERAL
 } Symmetry;
 
+static PetscErrorCode SetPhases(Vec v)
+{
+  PetscInt first, end;
+
+  PetscFunctionBeginUser;
+  PetscCall(VecGetOwnershipRange(v, &first, &end));
+  for (PetscInt i = first; i < end; i++) PetscCall(VecSetValue(v, i, ProblemPhase(i), INSERT_VALUES));
+  PetscCall(VecAssemblyBegin(v));
+  PetscCall(VecAssemblyEnd(v));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* The generated problems are Hermitian. The others are a damped Helmholtz operator, in its own unknowns and in turned ones. */
 static PetscErrorCode CreateMatrix(const char name[], PetscReal scale, Symmetry symmetry, Mat *A)
 {
   Vec      diagonal, phase, conjugate;
-  PetscInt first, end;
 
   PetscFunctionBeginUser;
   PetscCall(TestProblem(name, scale, A, NULL));
@@ -25,10 +36,7 @@ static PetscErrorCode CreateMatrix(const char name[], PetscReal scale, Symmetry 
   PetscCall(VecPointwiseMult(diagonal, diagonal, phase));
   PetscCall(MatDiagonalSet(*A, diagonal, ADD_VALUES));
   if (symmetry == SYMMETRIC) {
-    PetscCall(MatGetOwnershipRange(*A, &first, &end));
-    for (PetscInt i = first; i < end; i++) PetscCall(VecSetValue(phase, i, ProblemPhase(i), INSERT_VALUES));
-    PetscCall(VecAssemblyBegin(phase));
-    PetscCall(VecAssemblyEnd(phase));
+    PetscCall(SetPhases(phase));
     PetscCall(VecDuplicate(phase, &conjugate));
     PetscCall(VecCopy(phase, conjugate));
     PetscCall(VecConjugate(conjugate));
@@ -183,7 +191,12 @@ static PetscErrorCode UnfusedCG(void)
 
   PetscFunctionBeginUser;
   PetscCall(CreateSystem(SYMMETRIC, &system));
-  FOR_BOTH(&system, side) PetscCall(MatScale(side->A, 0.8 - 0.6 * PETSC_i)); /* or stock finds it indefinite */
+  /* Nearly real, or stock finds it indefinite */
+  FOR_BOTH(&system, side) {
+    PetscCall(MatRealPart(side->A));
+    PetscCall(MatShift(side->A, 1 + 1e-3 * PETSC_i));
+    PetscCall(VecRealPart(side->b));
+  }
   for (int norm = 0; norm < 3; norm++) {
     PetscCall(SystemSetOptions(&system, "-pc_type jacobi -ksp_cg_type symmetric -ksp_mxp_precision single -ksp_norm_type %s", norms[norm]));
     PetscCall(ExpectStockCG(&system));
@@ -200,6 +213,45 @@ static PetscErrorCode UnfusedCG(void)
   FOR_BOTH(&system, side) PetscCall(MatScale(side->A, 0.96 + 0.28 * PETSC_i));
   PetscCall(ExpectStockCG(&system));
   PetscCall(MatDestroy(&turned));
+  PetscCall(SystemDestroy(&system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The null vector of a graph's Laplacian, in turned unknowns. PETSc's loop projects it out, and its claim is checked. */
+static PetscErrorCode NullSpace(void)
+{
+  const char *const methods[] = {"cg", "cg -ksp_norm_type preconditioned", "gmres -ksp_norm_type preconditioned", "bcgs -ksp_norm_type preconditioned"};
+  System            system;
+  Outcome           o;
+
+  PetscFunctionBeginUser;
+  PetscCall(CreateSystem(HERMITIAN, &system));
+  FOR_BOTH(&system, side) {
+    MatNullSpace space;
+    Vec          null;
+
+    PetscCall(VecDuplicate(side->x, &null));
+    PetscCall(SetPhases(null));
+    PetscCall(MatMult(side->A, null, side->x));
+    PetscCall(VecPointwiseDivide(side->x, side->x, null));
+    PetscCall(VecRealPart(side->x));
+    PetscCall(VecScale(side->x, -1));
+    PetscCall(MatDiagonalSet(side->A, side->x, ADD_VALUES));
+    PetscCall(VecNormalize(null, NULL));
+    PetscCall(MatNullSpaceCreate(PETSC_COMM_WORLD, PETSC_FALSE, 1, &null, &space));
+    PetscCall(MatSetNullSpace(side->A, space));
+    PetscCall(MatNullSpaceRemove(space, side->b));
+    PetscCall(MatNullSpaceDestroy(&space));
+    PetscCall(VecDestroy(&null));
+  }
+  for (size_t m = 0; m < PETSC_STATIC_ARRAY_LENGTH(methods); m++) {
+    PetscReal distance;
+
+    PetscCall(SystemSetOptions(&system, "-pc_type jacobi -ksp_type %s -ksp_mxp_precision single", methods[m]));
+    PetscCall(SystemSolve(&system, &o));
+    PetscCall(TestDistance(system.ours.x, system.stock.x, &distance));
+    ExpectOf(&system, o, o.reason > 0 && o.residual <= TOLERANCE && o.info.replacements && !o.info.escalations && distance <= 1e-6);
+  }
   PetscCall(SystemDestroy(&system));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -237,4 +289,4 @@ static PetscErrorCode Preconditioners(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Mirrors), CASE(HermitianProducts), CASE(ComplexScalars), CASE(UnfusedCG), CASE(Preconditioners), {NULL}};
+const TestCase TestCases[] = {CASE(Mirrors), CASE(HermitianProducts), CASE(ComplexScalars), CASE(UnfusedCG), CASE(NullSpace), CASE(Preconditioners), {NULL}};
