@@ -1,6 +1,7 @@
 # make             build lib/libpetscmxp.so
 # make run         solve a problem with stock PETSc and with the plugin
 # make test        run the tests; search=WORD picks some, MATRICES=DIR adds real matrices
+# make test-builds run the core tests on other PETScs, and with sanitizers; BUILDS=... picks some
 # make install     install under PREFIX, and DESTDIR if it is set; make dist builds a source archive
 # make bench       time the benchmark problems; BENCH_OPTIONS are passed on
 # make harness     build mxpcheck, which compares the plugin with stock PETSc on your matrices
@@ -22,7 +23,7 @@ HIPCC   ?= hipcc
 LIBRARY := $(LIBDIR)/lib$(NAME).so
 RELEASE := $(DEPS)/petsc-$(PETSC_RELEASE)
 
-.PHONY: all programs harness run test bench petsc-cuda lint format tidy info clean FORCE
+.PHONY: all programs harness run test test-core bench petsc-cuda lint format tidy info clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 all: $(LIBRARY)
@@ -59,19 +60,27 @@ ifneq ($(wildcard $(PETSC)/conda-meta),)
   CC := env PATH="$(PETSC)/bin:$$PATH" $(if $(wildcard $(PETSC)/bin/*-conda-*-cc),,MPICH_CC=cc OMPI_CC=cc) $(CC)
 endif
 
+# A prefix, and its packages
+define conda_install
+$(PYTHON3) -m pip install --quiet --upgrade --target $(DEPS)/python py-rattler
+PYTHONPATH=$(DEPS)/python $(PYTHON3) scripts/conda_install.py $(1) $(2)
+endef
+
+# A PETSC_ARCH of the source release, and its options
+build_petsc = cd $(RELEASE) && env -u MAKEFLAGS PETSC_DIR=$(RELEASE) PETSC_ARCH=$(1) sh -c \
+  '$(PYTHON3) ./configure --with-hipc=0 --with-cc=mpicc --with-fc=0 --with-x=0 $(2) $(PETSC_CONFIGURE) && make all'
+
 $(DEPS)/petsc/lib/petsc/conf/petscvariables:
 	@echo "No PETSc found: getting conda-forge's, with MPI, into $(DEPS)/petsc"
-	$(PYTHON3) -m pip install --quiet --upgrade --target $(DEPS)/python py-rattler
-	PYTHONPATH=$(DEPS)/python $(PYTHON3) scripts/conda_install.py $(DEPS)/petsc $(PETSC_PACKAGES)
+	$(call conda_install,$(DEPS)/petsc,$(PETSC_PACKAGES))
 
 $(RELEASE)/configure:
 	$(PYTHON3) -m pip download --quiet --no-deps --no-binary petsc --dest $(DEPS) petsc==$(PETSC_RELEASE)
 	tar -xzf $(RELEASE).tar.gz -C $(DEPS)
 
 petsc-cuda: $(RELEASE)/configure
-	cd $(RELEASE) && env -u MAKEFLAGS PETSC_DIR=$(RELEASE) PETSC_ARCH=arch-cuda sh -c '$(PYTHON3) ./configure \
-	  --with-cuda --with-cudac=$(NVCC) --with-cuda-arch=$(subst $() ,$(COMMA),$(CUDA_ARCHS)) --with-hipc=0 --with-cc=mpicc --with-cxx=mpicxx --with-fc=0 \
-	  --with-x=0 --with-debugging=0 COPTFLAGS=-O3 CXXOPTFLAGS=-O3 CUDAOPTFLAGS=-O3 $(PETSC_CONFIGURE) && make all'
+	$(call build_petsc,arch-cuda,--with-cuda --with-cudac=$(NVCC) --with-cuda-arch=$(subst $() ,$(COMMA),$(CUDA_ARCHS)) --with-cxx=mpicxx \
+	  --with-debugging=0 COPTFLAGS=-O3 CXXOPTFLAGS=-O3 CUDAOPTFLAGS=-O3)
 COMMA := ,
 
 # ---- The library
@@ -85,14 +94,18 @@ endif
 
 ISAS := portable $(if $(filter x86_64,$(shell uname -m)),$(SIMD))
 
+# QUICK=1 compiles the host's code in a fraction of the time, for tests. SANITIZE=1 adds AddressSanitizer and UBSan to that.
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+HASTE      := $(if $(QUICK)$(SANITIZE),-O1 -g1 -DMXP_QUICK_BUILD -Wno-maybe-uninitialized $(SANITIZERS))
+
 WARNINGS   := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SCALARS    := $(if $(filter complex,$(PETSC_SCALAR)),-DMXP_PARTS=2)
 DEFINES    := -DMXP_VERSION='"$(VERSION)"' $(SCALARS) $(ISAS:%=-DMXP_HAVE_%) $(if $(filter cuda,$(GPUS)),-DMXP_HAVE_CUDA) $(if $(filter hip,$(GPUS)),-DMXP_HAVE_HIP)
 INCLUDES   := -Iinclude $(patsubst -I%,-isystem %,$(PETSC_CC_INCLUDES))
 # Whatever flags come before, arithmetic must keep its order, its NaNs and its subnormal numbers.
-COMPILE    := $(CC) $(CC_FLAGS) $(WARNINGS) $(DEFINES) $(INCLUDES) $(CFLAGS) -fno-fast-math
+COMPILE    := $(CC) $(CC_FLAGS) $(WARNINGS) $(DEFINES) $(INCLUDES) $(HASTE) $(CFLAGS) -fno-fast-math
 COMPAT     := -include src/sys/compat.h
-PETSC_LINK := -Wl,-rpath,$(PETSC)/lib -L$(PETSC)/lib -Wl,--allow-shlib-undefined $(PETSC_LIB_BASIC) -lm
+PETSC_LINK := -Wl,-rpath,$(PETSC)/lib -L$(PETSC)/lib -Wl,--allow-shlib-undefined $(PETSC_LIB_BASIC) -lm $(SANITIZERS)
 
 COMPILE_cuda := $(NVCC) -std=c++17 -O3 -Iinclude $(SCALARS) -Xcompiler -fPIC,-fvisibility=hidden,-Wall $(if $(WERROR),-Werror all-warnings) \
   $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) $(NVCCFLAGS) --ftz=false
@@ -131,7 +144,7 @@ FLAGS_vectors_hip  := -ffp-contract=off
 
 define KERNEL_RULES
 $(ISAS:%=$(BUILD)/kernels/$(1)-%.o): $(BUILD)/kernels/$(1)-%.o: src/backend/host/$(1).c $(BUILD)/c.settings
-	$$(call quiet,CC) $$(COMPILE) -O3 -g1 $$(ISA_$$*) $$(FLAGS_$(1)) -DMXP_HOST_FILL=MxpFill_$(1)_$$* -MMD -MP -c $$< -o $$@
+	$$(call quiet,CC) $$(COMPILE) $$(if $$(HASTE),,-O3 -g1) $$(ISA_$$*) $$(FLAGS_$(1)) -DMXP_HOST_FILL=MxpFill_$(1)_$$* -MMD -MP -c $$< -o $$@
 
 $(BUILD)/kernels/$(1)-cuda.o $(BUILD)/kernels/$(1)-hip.o: $(BUILD)/kernels/$(1)-%.o: src/backend/gpu/$(1).cu $(wildcard include/*types.h src/backend/*.h src/backend/*/*.h) $(BUILD)/%.settings
 	$$(call quiet,GPU) $$(COMPILE_$$*) $$(FLAGS_$(1)_$$*) -c $$< -o $$@
@@ -143,7 +156,7 @@ $(LIBRARY): $(OBJECTS)
 
 # ---- Programs
 
-TESTS     := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
+TESTS     := $(patsubst %.c,$(BUILD)/%,$(filter-out $(if $(SCALARS),,tests/test_complex.c),$(wildcard tests/test_*.c)))
 BENCH     := $(BUILD)/benchmarks/bench
 HARNESS   := $(BUILD)/harness/mxpcheck
 EXAMPLES  := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
@@ -176,10 +189,15 @@ run: $(BENCH)
 bench: $(BENCH)
 	$(BENCH) $(BENCH_OPTIONS)
 
-RUN_TESTS = $(PYTHON3) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' --index-bits $(PETSC_INDEX_SIZE)
+RUN_TESTS = $(PYTHON3) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' --index-bits $(PETSC_INDEX_SIZE) \
+  $(if $(SCALARS),--complex) $(if $(SANITIZE),--sanitized) $(TEST_OPTIONS)
 
-test: programs
-	$(RUN_TESTS) $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
+# Tests beyond the core build the tutorials of one release, which are for real scalars.
+ALL_TESTS := $(if $(SCALARS),,$(filter $(FOUND_VERSION).%,$(PETSC_RELEASE)))
+
+test: $(if $(ALL_TESTS),programs)
+test test-core: $(LIBRARY) $(TESTS) $(HARNESS) $(EXAMPLES)
+	$(RUN_TESTS) $(if $(and $(ALL_TESTS),$(filter test,$@)),,--core) $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
 
 include $(wildcard mk/*.mk)
 

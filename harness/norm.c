@@ -115,8 +115,9 @@ PetscErrorCode NormFind(const System *system, KSP stock, PetscBool pcWorks, KSPC
     PetscReal matrix, other;
 
     PetscCall(MatNorm(system->A, NORM_FROBENIUS, &matrix));
-    PetscCall(VecNorm(reason == KSP_CONVERGED_RTOL_NORMAL_EQUATIONS ? x : r, NORM_2, &other));
-    norm->tolerance = absolute * matrix * other + (reason == KSP_CONVERGED_RTOL_NORMAL_EQUATIONS ? relative * norm->scale : 0);
+    PetscCall(VecNorm(reason == KSP_CONVERGED_RTOL_NORMAL_EQUATIONS && !MXP_LSQR_IS_OLD ? x : r, NORM_2, &other));
+    if (MXP_LSQR_IS_OLD) norm->tolerance = fmax(absolute, relative * matrix * other);
+    else norm->tolerance = absolute * matrix * other + (reason == KSP_CONVERGED_RTOL_NORMAL_EQUATIONS ? relative * norm->scale : 0);
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -31,5 +31,4 @@ test-clients test-dolfinx: test-%: $(LIBRARY) $(DEPS)/%/bin/python
 	$(MAKE) run-$* PETSC_DIR=$(DEPS)/$* PETSC_ARCH= CLIENT_PYTHON=$(DEPS)/$*/bin/python BUILD=$(BUILD)/$*-env LIBDIR=$(BUILD)/$*-env/lib $(if $(SCALARS),,KERNELS=$(KERNELS))
 
 $(DEPS)/clients/bin/python $(DEPS)/dolfinx/bin/python: $(DEPS)/%/bin/python:
-	$(PYTHON3) -m pip install --quiet --upgrade --target $(DEPS)/python py-rattler
-	PYTHONPATH=$(DEPS)/python $(PYTHON3) scripts/conda_install.py $(DEPS)/$* $(PACKAGES)
+	$(call conda_install,$(DEPS)/$*,$(PACKAGES))

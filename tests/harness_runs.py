@@ -272,7 +272,27 @@ def bad_options(args, binary):
         yield f"bad-{name}", 1, f"{options} -malloc_dump 0", says(message), 2
 
 
-def real_matrices(folder):
+def complex_matrices(listed, paths):
+    """The true residuals are the harness's own, in long double."""
+
+    def check(output, rows):
+        assert {row["matrix"] for row in rows} == {row["file"] for row in listed} != set()
+        assert "Safe: yes" in output, output[output.find("\nBroken") :]
+        definite = {row["file"] for row in listed if row["class"] == "HPD"}
+        for stock, row in pairs(rows):
+            if row["pc"] == "jacobi" and row["method"] in ("cg", "gmres", "bcgs"):
+                hermitian = row["matrix"] in definite
+                assert row["reason"] == "CONVERGED_RTOL" or not hermitian, row
+                if stock["reason"] == "CONVERGED_RTOL" and row["precision"] == "single":
+                    assert row["fused"] and row["narrow_iterations"], row
+                assert not row["fused"] or row["method"] != "cg" or hermitian, row
+
+    lists = "-methods cg,gmres,bcgs,bicg -pcs jacobi,bjacobi -precisions auto,single,half"
+    for ranks in (1, 2):
+        yield "matrices-complex", ranks, f"{paths(listed)} {TIGHT} -repeats 0 {lists}", check, 0
+
+
+def real_matrices(folder, is_complex):
     with (folder / "INDEX.tsv").open() as index:
         listed = list(csv.DictReader(index, delimiter="\t"))
 
@@ -292,6 +312,9 @@ def real_matrices(folder):
     cg = f"-ksp_type cg -pc_type jacobi -ksp_norm_type unpreconditioned {TIGHT} -repeats 0"
     for ranks in (1, 2, 3):
         yield "matrices-cg", ranks, f"{paths(definite)} {cg}", check_cg, 0
+
+    if is_complex:
+        yield from complex_matrices([row for row in listed if row["field"] == "complex"], paths)
 
     small = [row for row in listed if row["field"] != "complex" and int(row["entries"]) < 8000]
     small = [row for row in small if row["class"] != "rectangular"]
@@ -314,7 +337,7 @@ def cases(args, backend):
         yield from (grid(ranks), rounded(ranks), failed_preconditioners(ranks))
     yield from (unattainable(), sweep(), least_squares())
     if args.matrices:
-        yield from real_matrices(args.matrices)
+        yield from real_matrices(args.matrices, args.complex)
     if backend == "cpu":
         yield lost()
         binary = files.Binary("q" if args.index_bits == 64 else "i")

@@ -18,8 +18,12 @@ STOCK = "stock"  # in place of a backend: no types are named
 FAILS = -1  # any exit status but 0 and that of a timeout
 GPUS = ("cuda", "hip")
 COMMON = "-use_gpu_aware_mpi 0 -options_left 0 -malloc_dump"
+# The sanitizer sees past the end of an array only if that is an allocation of its own.
+SANITIZED = f"{COMMON} 0 -malloc_debug 0 -malloc_coalesce 0"
 
 ENVIRONMENT = {
+    "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",  # MPI leaks
+    "UBSAN_OPTIONS": "print_stacktrace=1",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
@@ -74,7 +78,7 @@ def execute(args, run):
         command = [
             *shlex.split(launcher),
             command[0],
-            *shlex.split(f"{COMMON} {types}"),
+            *shlex.split(f"{SANITIZED if getattr(args, 'sanitized', False) else COMMON} {types}"),
             *command[1:],
         ]
     command = [str(word) for word in command]

@@ -20,7 +20,7 @@ def program_runs(args, backend):
     tests = args.build / "tests"
     solvers = ("cg", "krylov", "guard", "solvers", "methods", "clients", "operands", "stages", "pc")
     vectors = ("vec", "vec_model", "vec_formats", "vec_sums")
-    for name in (*vectors, "products", "changes", "types", *solvers):
+    for name in (*vectors, "products", "changes", "types", *solvers, *["complex"] * args.complex):
         for ranks in (1, 3 if backend != "cpu-as-gpu" else 2):
             yield Run(name, backend, ranks, [tests / f"test_{name}"])
     if backend != "cpu":
@@ -115,6 +115,9 @@ def main():
     parser.add_argument("--mpiexec", default="mpiexec")
     parser.add_argument("--matrices", type=path, help="Matrix Market files, with an INDEX.tsv")
     parser.add_argument("--index-bits", type=int, default=32, help="of PetscInt")
+    parser.add_argument("--complex", action="store_true", help="PETSc's scalars are")
+    parser.add_argument("--sanitized", action="store_true", help="the programs are")
+    parser.add_argument("--core", action="store_true", help="leave out tutorials, clients, manual")
     parser.add_argument("--search", default="", help="a pattern for 'name backend ranks'")
     parser.add_argument("--thorough", action="store_true", help="add runs that take long")
     parser.add_argument("--python", help="one that has PETSc's clients, for their tests")
@@ -129,10 +132,11 @@ def main():
 
     chosen, skipped = [], 0
     for backend in BACKENDS:
-        runs = [*program_runs(args, backend), *unmodified_runs(args, backend)]
-        runs += [*preconditioner_examples(args, backend), *fault_runs.runs(args, backend)]
-        runs += [*tutorial_runs.runs(args, backend), *client_runs.runs(args, backend)]
-        runs += manual.runs(args, backend)
+        runs = [*program_runs(args, backend), *preconditioner_examples(args, backend)]
+        runs += fault_runs.runs(args, backend)
+        if not args.core:
+            runs += [*unmodified_runs(args, backend), *tutorial_runs.runs(args, backend)]
+            runs += [*client_runs.runs(args, backend), *manual.runs(args, backend)]
         runs += [Run(*fields) for fields in harness_runs.runs(args, backend)]
         runs = [run for run in runs if re.search(args.search, run.title)]
         if runs and is_missing(args, backend):

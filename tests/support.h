@@ -19,10 +19,12 @@ extern const TestCase TestCases[]; /* ends with a NULL name */
     #function, function \
   }
 
-/* One that counts on the rows of a generated problem adding up to zero, or on what only real builds have */
-#define REAL_CASE(function) \
+/* For a case, or a part of one, that needs what a version of PETSc brought, or real scalars. Complex problems do not have the constants as a null space. */
+#define SINCE(minor) PETSC_VERSION_GE(3, minor, 0)
+#define REAL_SCALARS (!PetscDefined(USE_COMPLEX))
+#define CASE_IF(condition, function) \
   { \
-    #function, PetscDefined(USE_COMPLEX) ? NULL : function \
+    #function, (condition) ? (function) : NULL \
   }
 
 #define Expect(condition, ...) PetscCheck(condition, PETSC_COMM_SELF, PETSC_ERR_PLIB, "Failed: " __VA_ARGS__)

@@ -197,7 +197,7 @@ static PetscErrorCode FixedSteps(void)
     FOR_BOTH(&system, side) {
       PetscCall(VecCopy(side->x, side->b)); /* as a solve in place does */
       PetscCall(KSPBuildResidual(side->ksp, NULL, NULL, &r[side == &system.ours]));
-      if (PETSC_VERSION_GE(3, 21, 0)) PetscCall(KSPCGGetObjFcn(side->ksp, &objective[side == &system.ours]));
+      if (SINCE(21)) PetscCall(KSPCGGetObjFcn(side->ksp, &objective[side == &system.ours]));
     }
     PetscCall(TestDistance(r[1], r[0], &distance));
     Expect(distance <= 1e-4 && fabs(objective[1] / objective[0] - 1) <= 1e-7, "the residual and the objective are stock's");
@@ -323,5 +323,15 @@ static PetscErrorCode Reasons(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(NormsAndGuesses), CASE(Problems), CASE(Auto),        CASE(ScaleFree), CASE(NullSpaces), CASE(Inconsistent),
-                              CASE(FixedSteps),      CASE(SameBits), CASE(HostVectors), CASE(EmptyRank), CASE(Reasons),    {NULL}};
+const TestCase TestCases[] = {CASE(NormsAndGuesses),
+                              CASE(Problems),
+                              CASE(Auto),
+                              CASE(ScaleFree),
+                              CASE_IF(REAL_SCALARS, NullSpaces),
+                              CASE_IF(REAL_SCALARS, Inconsistent),
+                              CASE(FixedSteps),
+                              CASE(SameBits),
+                              CASE(HostVectors),
+                              CASE(EmptyRank),
+                              CASE(Reasons),
+                              {NULL}};

@@ -214,7 +214,7 @@ static PetscErrorCode Nonlinear(void)
       {PETSC_TRUE, "-ksp_type cg -snes_ksp_ew"},
       {PETSC_TRUE, "-ksp_type gmres -snes_fd_color"},
       {PETSC_TRUE, "-ksp_type gmres -snes_type newtontr"},
-      {(PetscBool)PETSC_VERSION_LT(3, 19, 0), "-ksp_type cg -snes_type newtontr"}, /* which then gave CG no radius */
+      {(PetscBool)!SINCE(19), "-ksp_type cg -snes_type newtontr"}, /* which then gave CG no radius */
       {PETSC_FALSE, "-ksp_type tfqmr -snes_type newtontr"},
       {PETSC_FALSE, "-ksp_type minres -snes_ksp_ew"},
       {PETSC_FALSE, "-ksp_type gmres -snes_mf -pc_type none -ksp_mxp_precision half"},
@@ -246,7 +246,7 @@ static PetscErrorCode TimeSteps(void)
 static PetscErrorCode Optimizers(void)
 {
   const Variant variants[] = {
-      {PETSC_FALSE, "-tao_type nls -tao_nls_ksp_type cg -tao_nls_pc_type jacobi -tao_nls_ksp_mxp_precision single"},
+      {(PetscBool)!SINCE(19), "-tao_type nls -tao_nls_ksp_type cg -tao_nls_pc_type jacobi -tao_nls_ksp_mxp_precision single"},
       {PETSC_TRUE, "-tao_type nls -tao_nls_ksp_type gmres -tao_nls_pc_type bjacobi -tao_nls_ksp_mxp_precision half"},
       {PETSC_FALSE, "-tao_type ntr -tao_ntr_pc_type jacobi -tao_ntr_ksp_mxp_precision single"},
       {PETSC_FALSE, "-tao_type bnls -tao_bnk_ksp_mxp_precision single"},

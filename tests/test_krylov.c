@@ -162,7 +162,7 @@ static PetscErrorCode FixedSteps(void)
       Expect(distance <= 1e-4 && distance > 1e-12, "the iterate of method %d is stock's, to single precision: %g", (int)(m - methods), distance);
       FOR_BOTH(&system, side) PetscCall(KSPGetResidualHistory(side->ksp, &history[side == &system.ours], &length[side == &system.ours]));
       /* Stock's FGMRES once logged the norm at a restart twice. */
-      if (PETSC_VERSION_LT(3, 20, 0) && !strcmp(m->type, KSPFGMRES)) length[0] = length[1] = 5;
+      if (!SINCE(20) && !strcmp(m->type, KSPFGMRES)) length[0] = length[1] = 5;
       Expect(length[0] == length[1], "the history has %d entries, and stock's %d", (int)length[1], (int)length[0]);
       for (PetscInt i = 0; i < length[0]; i++) Expect(fabs(history[1][i] - history[0][i]) <= 1e-4 * history[0][i], "the history is stock's at %d", (int)i);
       PetscCall(SystemDestroy(&system));

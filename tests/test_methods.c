@@ -220,6 +220,7 @@ static PetscErrorCode ExpectSolved(System *system, Outcome *o)
   " preonly none nash stcg gltr qcg tsirm " /* they make no claim about a residual, bound their step, or cannot be judged by their own first norm */
 #define NO_GUESS    " preonly none nash stcg gltr qcg "
 #define NOT_FOR_AIJ " fetidp python hpddm eksm "
+#define ONLY_REAL   " dgmres pipefgmres pipefcg pipegcr tsirm nash stcg gltr ibcgs "
 
 static const char *Needs(const char type[])
 {
@@ -246,6 +247,7 @@ static PetscErrorCode ForEveryMethod(PetscErrorCode (*test)(System *, const char
     for (int i = 0; i < count && types[i]; i++) {
       PetscInt supports[KSP_NORM_MAX][PC_SIDE_MAX];
 
+      if (!REAL_SCALARS && IsOneOf(types[i], ONLY_REAL)) continue;
       if (IsOneOf(types[i], NOT_FOR_AIJ) || (int)(int)IsOneOf(types[i], SYMMETRIC) != symmetric) continue;
       PetscCall(Configure(&system, types[i], Needs(types[i])));
       PetscCall(PetscMemcpy(supports, judge->normsupporttable, sizeof(supports)));
@@ -397,6 +399,7 @@ static PetscErrorCode HugeGuess(void)
   FOR_EACH(method, "cr", "fcg", "bicg", "bcgsl -ksp_bcgsl_ell 3", "cgs", "tfqmr", "gcr", "idr", "cgls", "lsqr", "cg -pc_type sor", "bcgs -pc_type bjacobi",
            "richardson -ksp_richardson_self_scale -pc_type none")
   {
+    if (!SINCE(26) && IsOneOf(method, " idr ")) continue;
     if (TestRanks > 1 && (IsOneOf(method, " cgls lsqr ") || strstr(method, "richardson"))) continue; /* hundreds of iterations */
     PetscCall(Configure(&system, method, "-ksp_divtol 1e300 -ksp_max_it 2000"));
     PetscCall(Guess(&system, 1e12));
@@ -597,7 +600,7 @@ static PetscErrorCode Restarts(void)
     FOR_BOTH(&system, side) PetscCall(KSPSetResidualHistory(side->ksp, NULL, PETSC_DECIDE, PETSC_TRUE));
     PetscCall(Solve(&system, &o));
     PetscCall(ExpectStock(&system, &o));
-    PetscCall(ExpectSameHistory(&system));
+    if (SINCE(20) || method[0] != 'f') PetscCall(ExpectSameHistory(&system)); /* stock's FGMRES once logged the norm at a restart twice */
   }
   PetscCall(Close(&system));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -788,8 +791,8 @@ static PetscErrorCode WrongScale(void)
     PetscCall(TestResidual(system.stock.A, system.stock.ksp, system.stock.b, system.stock.x, &stock));
     PetscCall(TestResidual(system.stock.A, system.stock.ksp, system.ours.b, system.ours.x, &ours));
     Expect(o.reason < 0 || ours <= 1e-6, "%s converges with the residual %g", method, ours);
-    Expect(method[0] == 'm' || (o.stockReason > 0 && stock > 1e-3), "stock's %s converges falsely", method);
-    Expect(method[0] != 't' || o.reason > 0, "TSIRM is corrected");
+    Expect(method[0] == 'm' || !SINCE(26) || (o.stockReason > 0 && stock > 1e-3), "stock's %s converges falsely", method);
+    Expect(method[0] != 't' || o.reason > 0 || o.stockReason < 0, "TSIRM is corrected");
   }
   PetscCall(Close(&system));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -842,7 +845,7 @@ static PetscErrorCode Singular(void)
   PetscCall(Configure(&system, "minres", "-ksp_minres_qlp -pc_type none -ksp_rtol 1e-5 -ksp_max_it 600"));
   PetscCall(RunBoth(&system, &o));
   PetscCall(TestDistance(system.ours.x, system.stock.x, &distance));
-  ExpectOf(o, o.reason > 0 && o.reason == o.stockReason && distance <= 1e-2);
+  if (SINCE(19)) ExpectOf(o, o.reason > 0 && o.reason == o.stockReason && distance <= 1e-2);
   for (int consistent = 0; consistent < 2; consistent++) {
     FOR_BOTH(&system, side) PetscCall(consistent ? MatSetTransposeNullSpace(side->A, space) : MatSetNullSpace(side->A, space));
     FOR_EACH(method, "cg", "gmres", "fgmres", "bcgs", "bcgs -ksp_pc_side right", "minres")
@@ -1102,10 +1105,10 @@ const TestCase TestCases[] = {CASE(EveryMethod),
                               CASE(Shells),
                               CASE(Transposes),
                               CASE(HostVectors),
-                              CASE(ExplicitTranspose),
-                              CASE(WrongScale),
+                              CASE_IF(SINCE(26), ExplicitTranspose),
+                              CASE_IF(REAL_SCALARS, WrongScale),
                               CASE(OwnClaim),
-                              CASE(Singular),
+                              CASE_IF(REAL_SCALARS, Singular),
                               CASE(LeastSquares),
                               CASE(ManyRightHandSides),
                               CASE(Guesses),

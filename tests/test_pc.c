@@ -490,7 +490,9 @@ static PetscErrorCode Wrapped(void)
 
     PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
     PetscCall(SystemSetOptions(
-        &system, "-ksp_type gmres -pc_type %s -mxp_pc_type %s -mxp_pc_mxp_precision half -pc_gamg_reuse_interpolation 0 -mxp_pc_gamg_reuse_interpolation 0",
+        &system,
+        "-ksp_type gmres -pc_type %s -mxp_pc_type %s -mxp_pc_mxp_precision half -pc_gamg_reuse_interpolation 0 -mxp_pc_gamg_reuse_interpolation 0 "
+        "-deflation_pc_factor_mat_solver_type petsc -mxp_deflation_pc_factor_mat_solver_type petsc",
         types[i], types[i]));
     PetscCall(KSPGetPC(system.ours.ksp, &pc));
     PetscCall(PCSetType(pc, PCMXP));
@@ -559,6 +561,21 @@ static PetscErrorCode InnerSolvers(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Methods),     CASE(Preconditioners), CASE(ThinMargin), CASE(Changes),       CASE(Estimates),    CASE(NewTypes),
-                              CASE(Widening),    CASE(NullSpace),       CASE(Failures),   CASE(Unattainable),  CASE(MatrixFree),   CASE(Auto),
-                              CASE(AutoFactors), CASE(EmptyRanks),      CASE(Wrapped),    CASE(LaggedFactors), CASE(InnerSolvers), {NULL}};
+const TestCase TestCases[] = {CASE(Methods),
+                              CASE_IF(REAL_SCALARS, Preconditioners),
+                              CASE(ThinMargin),
+                              CASE_IF(REAL_SCALARS, Changes),
+                              CASE(Estimates),
+                              CASE(NewTypes),
+                              CASE(Widening),
+                              CASE(NullSpace),
+                              CASE(Failures),
+                              CASE(Unattainable),
+                              CASE_IF(REAL_SCALARS, MatrixFree),
+                              CASE(Auto),
+                              CASE_IF(REAL_SCALARS, AutoFactors),
+                              CASE(EmptyRanks),
+                              CASE_IF(REAL_SCALARS, Wrapped),
+                              CASE_IF(REAL_SCALARS, LaggedFactors),
+                              CASE(InnerSolvers),
+                              {NULL}};

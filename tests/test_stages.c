@@ -227,7 +227,7 @@ static PetscErrorCode Others(void)
       "-mxp_pc_type bjacobi -mxp_sub_pc_factor_levels 1",
       "-mxp_pc_type bjacobi -mxp_sub_pc_factor_mat_ordering_type nd",
       MG SMOOTH "pc_type sor",
-      MG SMOOTH "ksp_chebyshev_kind opt_fourth",
+      SINCE(19) ? MG SMOOTH "ksp_chebyshev_kind opt_fourth" : "-mxp_pc_type sor",
       MG SMOOTH "ksp_type richardson " SMOOTH "ksp_richardson_self_scale",
       MG "-mxp_pc_mg_type full",
   };
@@ -240,5 +240,5 @@ static PetscErrorCode Others(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Cycles), CASE(Aggregates), CASE(Levels), CASE(Factors), CASE(Blocks), CASE(NearlySingularBlock),
+const TestCase TestCases[] = {CASE(Cycles), CASE(Aggregates), CASE(Levels), CASE_IF(REAL_SCALARS, Factors), CASE(Blocks), CASE(NearlySingularBlock),
                               CASE(Splits), CASE(Others),     {NULL}};

@@ -265,7 +265,11 @@ static PetscErrorCode Update(int operation, Window w[4], PetscInt n, PetscBool n
   case 21: POINTWISE(VecConjugate(v), conjl(AT(0)));
   case 22: POINTWISE(VecExp(v), cexpl(AT(0)));
   case 23: PetscCall(VecLog(v)); RESULT(PARTS == 1 ? logl(creall(AT(0))) : clogl(AT(0)), isfinite(cabsl(value)) ? 1 + cabsl(value) : 0) break;
+#if SINCE(25)
   default: POINTWISE(VecPointwiseSign(v, x, VEC_SIGN_ZERO_TO_ZERO), (creall(AT(1)) > 0) - (creall(AT(1)) < 0));
+#else
+  default: POINTWISE(VecCopy(x, v), AT(1));
+#endif
   }
   /* After these, PETSc keeps norms of the values before rounding. */
   if (operation <= 11) PetscCall(PetscObjectStateIncrease((PetscObject)v));

@@ -22,6 +22,7 @@ PetscErrorCode KSPMXPBeginLease(KSP ksp, KSP_MXP *mxp, Mat_MXP *mat)
 
   PetscFunctionBegin;
   if (!MxpTakesLease(ksp, mxp)) PetscFunctionReturn(PETSC_SUCCESS);
+  if (MXP_PC_SETS_UP_LATE) PetscCall(PCSetUp(ksp->pc));
   PetscCall(MatMXPQuery(ksp->pc->pmat, &preconditioning));
   if (mat) PetscCall(MatMXPGetDevice(ksp->pc->mat, mat, &tenant.device));
   else if (preconditioning) PetscCall(MatMXPGetDevice(ksp->pc->pmat, preconditioning, &tenant.device));

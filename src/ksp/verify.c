@@ -98,7 +98,8 @@ static PetscErrorCode FindOwnRule(KSP ksp, KSP_MXP *mxp)
   } else if (MxpIsType(ksp, KSPLSQR) && (ksp->reason == KSP_CONVERGED_RTOL_NORMAL_EQUATIONS || ksp->reason == KSP_CONVERGED_ATOL_NORMAL_EQUATIONS)) {
     PetscCall(KSPLSQRGetNorms(ksp, NULL, &matrix));
     PetscCall(VecNorm(ksp->vec_sol, NORM_2, &solution));
-    mxp->normalGoal = ksp->rtol * ksp->rnorm0 + ksp->abstol * matrix * fmax(solution, ksp->rnorm);
+    if (MXP_LSQR_IS_OLD) mxp->normalGoal = fmax(ksp->abstol, ksp->rtol * matrix * ksp->rnorm);
+    else mxp->normalGoal = ksp->rtol * ksp->rnorm0 + ksp->abstol * matrix * fmax(solution, ksp->rnorm);
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -27,7 +27,8 @@ static PetscErrorCode CheckPetsc(void)
   PetscCall(PetscDataTypeGetSize(PETSC_SCALAR, &scalarBytes));
   PetscCall(PetscDataTypeGetSize(PETSC_REAL, &realBytes));
   PetscCall(CheckFeature("indices of this size", PETSC_TRUE, (PetscBool)(intBytes == sizeof(PetscInt))));
-  PetscCall(CheckFeature("real double scalars", PETSC_TRUE, (PetscBool)(scalarBytes == sizeof(double) && realBytes == sizeof(double))));
+  PetscCall(CheckFeature("double precision", PETSC_TRUE, (PetscBool)(realBytes == sizeof(double))));
+  PetscCall(CheckFeature("complex scalars", (PetscBool)PetscDefined(USE_COMPLEX), (PetscBool)(scalarBytes != realBytes)));
   PetscCall(PetscGetVersionNumber(&major, &minor, &patch, NULL));
   PetscCheck(major == PETSC_VERSION_MAJOR && minor == PETSC_VERSION_MINOR && patch == PETSC_VERSION_SUBMINOR, PETSC_COMM_SELF, PETSC_ERR_LIB,
              "libpetscmxp was built against PETSc %d.%d.%d, and is loaded into %d.%d.%d. Rebuild it against this PETSc", PETSC_VERSION_MAJOR,

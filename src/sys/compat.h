@@ -4,6 +4,7 @@
 */
 #pragma once
 
+#include <stdbool.h>
 #include <petscversion.h>
 
 #if PETSC_VERSION_GE(3, 26, 0)
@@ -29,8 +30,12 @@
   #define MXP_IF_OWN_SETUPS(...)
 #endif
 
-#define MXP_MINRES_IS_OLD     PETSC_VERSION_LT(3, 19, 0) /* as with -ksp_minres_old */
-#define MXP_MERGE_DROPS_STATE PETSC_VERSION_LT(3, 21, 0) /* MatHeaderMerge() keeps a matrix's operations, but not what was composed with it */
+/* How older versions behave */
+#define MXP_MINRES_IS_OLD              PETSC_VERSION_LT(3, 19, 0) /* as with -ksp_minres_old */
+#define MXP_DUPLICATE_DROPS_OPERATIONS PETSC_VERSION_LT(3, 22, 0) /* of a sequential vector */
+#define MXP_MERGE_DROPS_STATE          PETSC_VERSION_LT(3, 21, 0) /* MatHeaderMerge() keeps a matrix's operations, but not what was composed with it */
+#define MXP_LSQR_IS_OLD                PETSC_VERSION_LT(3, 21, 0) /* it tests |A^T r| against atol, and against rtol |A| |r| */
+#define MXP_PC_SETS_UP_LATE            PETSC_VERSION_LT(3, 26, 0) /* a matrix that has changed in place is not noticed until PCApply() */
 
 #if PETSC_VERSION_GE(3, 19, 0)
   #define MxpIsHashed(A)                   ((A)->hash_active)
@@ -71,7 +76,10 @@ static inline PetscErrorCode MxpCallOptionsMonitor(const char name[], const char
 #if PETSC_VERSION_GE(3, 20, 0)
   #define MxpNestLevel(ksp)          ((ksp)->nestlevel)
   #define MxpCopyNestLevel(from, to) PCSetKSPNestLevel(to, (from)->kspnestlevel)
+  #define MXP_IF_MAXPBY(...)         __VA_ARGS__
 #else
+  #define MXP_IF_MAXPBY(...)
+  #define VecMAXPBY(y, n, a, b, x)   (VecScale(y, b) ?: VecMAXPY(y, n, a, x))
   #define MxpNestLevel(ksp)          0
   #define MxpCopyNestLevel(from, to) PETSC_SUCCESS
 
@@ -144,6 +152,7 @@ typedef void **PetscCtxRt;
 #endif
 
 #if PETSC_VERSION_LT(3, 23, 0)
+  #define MatResetHash              MatResetPreallocation
   #define KSPSetNoisy_Private(A, v) KSPSetNoisy_Private(v)
 
 /* The items were the structure, not the pointer to it. */
@@ -165,7 +174,7 @@ typedef PetscErrorCode PetscCtxDestroyFn(PetscCtxRt);
 typedef struct {
   void              *data;
   PetscCtxDestroyFn *destroy;
-} MxpContents;
+} MxpContained;
 
 static inline PetscErrorCode PetscCtxDestroyDefault(PetscCtxRt data)
 {
@@ -174,7 +183,7 @@ static inline PetscErrorCode PetscCtxDestroyDefault(PetscCtxRt data)
 
 static inline PetscErrorCode MxpDestroyContents(void *pointer)
 {
-  MxpContents *contents = pointer;
+  MxpContained *contents = pointer;
 
   PetscFunctionBegin;
   if (contents->destroy) PetscCall(contents->destroy(&contents->data));
@@ -185,11 +194,11 @@ static inline PetscErrorCode MxpDestroyContents(void *pointer)
 static inline PetscErrorCode MxpContainerCompose(PetscObject object, const char name[], void *data, PetscCtxDestroyFn *destroy)
 {
   PetscContainer container;
-  MxpContents   *contents;
+  MxpContained  *contents;
 
   PetscFunctionBegin;
   PetscCall(PetscNew(&contents));
-  *contents = (MxpContents){data, destroy};
+  *contents = (MxpContained){data, destroy};
   PetscCall(PetscContainerCreate(PetscObjectComm(object), &container));
   PetscCall(PetscContainerSetPointer(container, contents));
   PetscCall(PetscContainerSetUserDestroy(container, MxpDestroyContents));
@@ -206,7 +215,7 @@ static inline PetscErrorCode MxpContainerQuery(PetscObject object, const char na
   PetscFunctionBegin;
   PetscCall(PetscObjectQuery(object, name, &container));
   if (container) PetscCall(PetscContainerGetPointer((PetscContainer)container, &contents));
-  *(void **)data = contents ? ((MxpContents *)contents)->data : NULL;
+  *(void **)data = contents ? ((MxpContained *)contents)->data : NULL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
   #define PetscObjectContainerCompose MxpContainerCompose
@@ -234,6 +243,9 @@ typedef void MxpVoidFn(void);
 
 #if PETSC_VERSION_LT(3, 26, 0)
   #define KSPEKSM "eksm"
+
+  /* It wrote the matrix even if that was not asked for. */
+  #define PCFieldSplitGetSchurPre(pc, type, matrix) PCFieldSplitGetSchurPre(pc, type, (Mat *)(matrix) ?: &(Mat){NULL})
 
   #define MxpScalesDiagonally(pc) ((pc)->diagonalscale)
   #define MxpTransposedFrom(ksp)  NULL /* so an explicit transpose stays a stock matrix */

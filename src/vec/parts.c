@@ -64,7 +64,12 @@ static PetscErrorCode VecGetSubVector_Narrow(Vec v, IS is, Vec *sub)
     PetscCall(Scatter(scatter, v, *sub, SCATTER_FORWARD));
     PetscCall(PetscObjectCompose((PetscObject)*sub, SUBVECTOR_SCATTER, (PetscObject)scatter));
     PetscCall(VecScatterDestroy(&scatter));
-  } else if (v->lock > 0) PetscCall(VecLockReadPush(*sub));
+  } else {
+    PetscInt lock;
+
+    PetscCall(VecLockGet(v, &lock));
+    if (lock > 0) PetscCall(VecLockReadPush(*sub));
+  }
   NarrowOf(*sub)->takenState = ((PetscObject)*sub)->state;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

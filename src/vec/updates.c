@@ -87,7 +87,7 @@ DEFINE_COMBINATION(VecWAXPY, waxpy, (Vec w, PetscScalar a, Vec x, Vec y), (w, a,
 DEFINE_COMBINATION(VecAXPBYPCZ, axpbypcz, (Vec z, PetscScalar a, PetscScalar b, PetscScalar c, Vec x, Vec y), (z, a, b, c, x, y), z, c, 0, LIST(a, b), 2,
                    VECS(x, y))
 DEFINE_COMBINATION(VecMAXPY, maxpy, (Vec y, PetscInt n, const PetscScalar a[], Vec x[]), (y, n, a, x), y, 1, 0, a, n, x)
-DEFINE_COMBINATION(VecMAXPBY, maxpby, (Vec y, PetscInt n, const PetscScalar a[], PetscScalar b, Vec x[]), (y, n, a, b, x), y, b, 0, a, n, x)
+MXP_IF_MAXPBY(DEFINE_COMBINATION(VecMAXPBY, maxpby, (Vec y, PetscInt n, const PetscScalar a[], PetscScalar b, Vec x[]), (y, n, a, b, x), y, b, 0, a, n, x))
 
 static PetscErrorCode VecCopy_MXP(Vec x, Vec y)
 {
@@ -251,7 +251,7 @@ void VecMXPHookUpdates(struct _VecOps *ops, Vec_MXP *mxp, PetscBool narrow)
   MxpHookIf(all, ops, stock, set, VecSet_MXP);
   MxpHookIf(all, ops, stock, scale, VecScale_MXP);
   MxpHookIf(all, ops, stock, shift, VecShift_MXP);
-  MxpHookIf(all || stock->maxpby, ops, stock, maxpby, VecMAXPBY_MXP);
+  MXP_IF_MAXPBY(MxpHookIf(all || stock->maxpby, ops, stock, maxpby, VecMAXPBY_MXP));
   MxpHook(ops, stock, copy, VecCopy_MXP);
   MxpHook(ops, stock, swap, VecSwap_MXP);
   MxpHook(ops, stock, axpy, VecAXPY_MXP);

@@ -80,6 +80,17 @@ static PetscErrorCode VecBindToCPU_MXP(Vec v, PetscBool flag)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode VecDuplicate_MXP(Vec v, Vec *duplicate)
+{
+  const Vec_MXP *mxp;
+
+  PetscFunctionBegin;
+  PetscCall(VecMXPGetState(v, &mxp));
+  PetscCall(mxp->stock.duplicate(v, duplicate));
+  (*duplicate)->ops[0] = v->ops[0];
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Extends a stock vector. */
 PetscErrorCode VecMXPAttach(Vec v, const MxpFamily *family)
 {
@@ -90,6 +101,7 @@ PetscErrorCode VecMXPAttach(Vec v, const MxpFamily *family)
   mxp.family = family;
   /* When we attach again, a DM may have put its own view in front of ours. */
   if (v->ops->setfromoptions != VecSetFromOptions_MXP) MxpHook(v->ops, &mxp.stock, view, VecView_MXP);
+  if (MXP_DUPLICATE_DROPS_OPERATIONS && v->ops->setfromoptions != VecSetFromOptions_MXP) MxpHook(v->ops, &mxp.stock, duplicate, VecDuplicate_MXP);
   MxpHook(v->ops, &mxp.stock, setfromoptions, VecSetFromOptions_MXP);
   if (v->ops->bindtocpu) MxpHook(v->ops, &mxp.stock, bindtocpu, VecBindToCPU_MXP);
   PetscCall(VecMXPSetState(v, &mxp));
