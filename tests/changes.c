@@ -379,7 +379,9 @@ WITH_OTHER(CopyValuesFromHost, ToHost, MatCopy(B, A, SAME_NONZERO_PATTERN))
 WITH_OTHER(Reassemble, ScaleRows, Refill(A, B, MatZeroEntries))
 WITH_OTHER(NewPreallocation, NewEntry, Refill(A, B, Preallocate))
 WITH_OTHER(ResetPreallocation, NewEntry, Refill(A, B, PreallocateTwice))
+#if SINCE(23)
 WITH_OTHER(ResetHash, NewEntry, Refill(A, B, MatResetHash))
+#endif
 WITH_OTHER(CSR, NewEntry, SetCSR(A, B))
 WITH_OTHER(HostCOO, NewEntry, SetCOO(A, B, PETSC_FALSE))
 WITH_OTHER(DeviceCOO, NewEntry, SetCOO(A, B, PETSC_TRUE))
@@ -580,7 +582,9 @@ const Change Changes[] = {
     CASE(Reassemble),
     CASE(NewPreallocation),
     CASE(ResetPreallocation),
+#if SINCE(23)
     CASE(ResetHash),
+#endif
     CASE(CSR),
     CASE(HostCOO),
     CASE(DeviceCOO),

@@ -506,7 +506,7 @@ static PetscErrorCode Eigenvalues(void)
 
   PetscFunctionBeginUser;
   PetscCall(Open("diffusion7", &system));
-  FOR_EACH(method, "cg", "gmres", "fgmres", "minres", "fcg")
+  FOR_EACH(method, "cg", "gmres", "fgmres", SINCE(20) ? "minres" : NULL, "fcg") /* the last two once had no estimates */
   {
     PetscReal largest[2], smallest[2];
 

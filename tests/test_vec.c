@@ -288,7 +288,7 @@ static PetscErrorCode StaysOnBackend(void)
   PetscCall(VecExp(w));
   PetscCall(VecPointwiseDivide(w, v, w));
   PetscCall(VecMAXPBY(w, 1, (PetscScalar[]){2}, 3, &v));
-  PetscCall(VecStrideGather(v, 0, w, ADD_VALUES));
+  if (SINCE(23)) PetscCall(VecStrideGather(v, 0, w, ADD_VALUES)); /* which once needed a block size to be set */
   PetscCall(VecMDot(w, 2, (Vec[]){v, w}, dots));
   PetscCall(VecDotNorm2(w, v, dots, &norm));
   PetscCall(VecMaxPointwiseDivide(w, v, &norm));

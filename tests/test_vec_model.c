@@ -242,7 +242,7 @@ static PetscErrorCode Update(int operation, Window w[4], PetscInt n, PetscBool n
   case 6: COMBINATION(VecWAXPY(v, c[0], x, y), 0, 0, 2, (PetscScalar[]){c[0], 1});
   case 7: COMBINATION(VecAXPBYPCZ(v, c[0], c[1], c[2], x, y), c[2], 0, 2, c);
   case 8: COMBINATION(VecMAXPY(v, count, c, many), 1, 0, count, c);
-  case 9: COMBINATION(VecMAXPBY(v, count, c, c[MANY - 1], many), c[MANY - 1], 0, count, c);
+  case 9: COMBINATION(SINCE(20) ? VecMAXPBY(v, count, c, c[MANY - 1], many) : VecMAXPY(v, count, c, many), SINCE(20) ? c[MANY - 1] : 1, 0, count, c);
   case 10: PetscCall(VecCopy(x, v)); RESULT(AT(1), 0) break;
   case 11:
     PetscCall(VecSwap(v, x));

@@ -83,7 +83,7 @@ static PetscErrorCode Pack(MxpBlock *block, MxpDevice *device, Mat A, MxpStorage
   if (from->entries) PetscCall(Count(device, from, &m[1], w, done));
   if (!*done) PetscFunctionReturn(PETSC_SUCCESS);
 
-  MxpCSR transpose = {to->rows, to->columns, w->start, .block = A->rmap->bs <= MXP_MAX_BLOCK ? (int)A->rmap->bs : 1};
+  MxpCSR transpose = {to->rows, to->columns, w->start, .block = MxpBlockSize(A->rmap) <= MXP_MAX_BLOCK ? (int)MxpBlockSize(A->rmap) : 1};
   PetscCall(MxpBlockBegin(block, device, &transpose));
   PetscCall(MxpReserve(device, (size_t)from->entries * sizeof(PetscInt), &block->buffer[MXP_COLUMN]));
   PetscCall(MxpReserve(device, (size_t)from->entries * sizeof(double), &block->buffer[MXP_VALUES]));

@@ -30,6 +30,9 @@
   #define MXP_IF_OWN_SETUPS(...)
 #endif
 
+/* Before 3.23, one that was never set is -1. */
+#define MxpBlockSize(map) PetscAbsInt((map)->bs)
+
 /* How older versions behave */
 #define MXP_MINRES_IS_OLD              PETSC_VERSION_LT(3, 19, 0) /* as with -ksp_minres_old */
 #define MXP_DUPLICATE_DROPS_OPERATIONS PETSC_VERSION_LT(3, 22, 0) /* of a sequential vector */
@@ -152,7 +155,6 @@ typedef void **PetscCtxRt;
 #endif
 
 #if PETSC_VERSION_LT(3, 23, 0)
-  #define MatResetHash              MatResetPreallocation
   #define KSPSetNoisy_Private(A, v) KSPSetNoisy_Private(v)
 
 /* The items were the structure, not the pointer to it. */

@@ -11,7 +11,7 @@ static PetscErrorCode GetTwin(Vec v, MxpAccess access, Vec *twin)
   if (access & MXP_WRITES) narrow->now.written = PETSC_TRUE;
   *twin                          = narrow->twin;
   *(PetscScalar **)(*twin)->data = narrow->now.host;
-  (*twin)->bstash.bs             = v->map->bs;
+  (*twin)->bstash.bs             = MxpBlockSize(v->map);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

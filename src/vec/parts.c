@@ -54,9 +54,9 @@ static PetscErrorCode VecGetSubVector_Narrow(Vec v, IS is, Vec *sub)
   PetscCall(ISGetSize(is, &N));
   PetscCall(ISGetBlockSize(is, &bs));
   PetscCall(ISContiguousLocal(is, v->map->rstart, v->map->rend, &start, &all[0]));
-  all[1] = (PetscBool)(n % v->map->bs == 0);
+  all[1] = (PetscBool)(n % MxpBlockSize(v->map) == 0);
   PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, all, 2, MPI_C_BOOL, MPI_LAND, comm));
-  if (bs == 1 && all[0] && all[1]) bs = v->map->bs;
+  if (bs == 1 && all[0] && all[1]) bs = MxpBlockSize(v->map);
   if (all[0]) PetscCall(Share(v, n ? start : 0, &contents));
   PetscCall(CreatePart(v, comm, bs, n, N, contents, sub));
   if (!all[0]) {
@@ -91,7 +91,7 @@ static PetscErrorCode VecRestoreSubVector_Narrow(Vec v, IS is, Vec *sub)
 
 static PetscErrorCode VecCreateLocalVector_Narrow(Vec v, Vec *local)
 {
-  return CreatePart(v, PETSC_COMM_SELF, v->map->bs, v->map->n, v->map->n, (MxpContents){0}, local);
+  return CreatePart(v, PETSC_COMM_SELF, MxpBlockSize(v->map), v->map->n, v->map->n, (MxpContents){0}, local);
 }
 
 typedef enum {

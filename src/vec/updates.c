@@ -231,12 +231,12 @@ static PetscErrorCode MoveComponents(MxpDevice *device, const char name[], Petsc
     PetscCall(MoveComponents(device, #Name, count, (Components){UNWRAP from}, (Components){UNWRAP to}, mode)); \
     PetscFunctionReturn(PETSC_SUCCESS); \
   }
-DEFINE_STRIDE(VecStrideGather, stridegather, (Vec v, PetscInt c, Vec s, InsertMode mode), (v, c, s, mode), 1, (v, v->map->bs, &c), (s, 1))
-DEFINE_STRIDE(VecStrideScatter, stridescatter, (Vec s, PetscInt c, Vec v, InsertMode mode), (s, c, v, mode), 1, (s, 1), (v, v->map->bs, &c))
+DEFINE_STRIDE(VecStrideGather, stridegather, (Vec v, PetscInt c, Vec s, InsertMode mode), (v, c, s, mode), 1, (v, MxpBlockSize(v->map), &c), (s, 1))
+DEFINE_STRIDE(VecStrideScatter, stridescatter, (Vec s, PetscInt c, Vec v, InsertMode mode), (s, c, v, mode), 1, (s, 1), (v, MxpBlockSize(v->map), &c))
 DEFINE_STRIDE(VecStrideSubSetGather, stridesubsetgather, (Vec v, PetscInt n, const PetscInt ofV[], const PetscInt ofS[], Vec s, InsertMode mode),
-              (v, n, ofV, ofS, s, mode), n, (v, v->map->bs, ofV), (s, s->map->bs, ofS))
+              (v, n, ofV, ofS, s, mode), n, (v, MxpBlockSize(v->map), ofV), (s, MxpBlockSize(s->map), ofS))
 DEFINE_STRIDE(VecStrideSubSetScatter, stridesubsetscatter, (Vec s, PetscInt n, const PetscInt ofS[], const PetscInt ofV[], Vec v, InsertMode mode),
-              (s, n, ofS, ofV, v, mode), n, (s, s->map->bs, ofS), (v, v->map->bs, ofV))
+              (s, n, ofS, ofV, v, mode), n, (s, MxpBlockSize(s->map), ofS), (v, MxpBlockSize(v->map), ofV))
 
 /* Any vector may meet a narrow one in an operation with several operands. */
 void VecMXPHookUpdates(struct _VecOps *ops, Vec_MXP *mxp, PetscBool narrow)
