@@ -39,6 +39,7 @@ typedef struct {
   int          skew;      /* the first run begins so many reals before the operands, with a block of each result */
   MXPPrecision precision; /* of all operands, or auto. It reaches the body as a constant. */
   bool         aligned;   /* each run is within one block of every operand, and on a GPU at a multiple of 16 bytes */
+  int          bytes;     /* that the operands hold for each real */
 } MxpPass;
 
 typedef struct {
@@ -46,6 +47,7 @@ typedef struct {
   int64_t ahead; /* reals that are worth prefetching lie so much further on, or 0 */
   int     piece; /* so many reals are adjacent, and then those of the other threads follow. Must be a constant. */
   bool    whole; /* it is aligned, and within the operands. Must be a constant. */
+  bool    hasty; /* a GPU may load a block in 16 bits as NaN if it has an Inf or is huge. Must be a constant. */
 } MxpRun;
 
 MXP_INLINE int64_t MxpRunIndex(const MxpRun run, int j)
@@ -139,6 +141,22 @@ MXP_INLINE uint4 *MxpQuadOf(const MxpReals v, int bytes, const MxpRun run, int q
   return (uint4 *)((char *)v.data + MxpRunIndex(run, quad * 16 / bytes) * bytes);
 }
 
+/* A conversion to double takes as long as four of its additions. So this moves the bits of each single into place, which divides it by 2^896. */
+MXP_INLINE void MxpDecodeHastily(const uint32_t word[], const MXPPrecision precision, int exponent, double x[MXP_RUN])
+{
+  float zero = 0; /* or NaN */
+
+  MXP_FOR_RUN(j)
+  {
+    const float single = MxpDecode16((uint16_t)(word[j / 2] >> j % 2 * 16), precision);
+
+    zero = fmaf(single, 0, zero);
+    x[j] = __hiloint2double((int32_t)MxpFloatBits(single) >> 3 & 0x8fffffff, 0);
+  }
+  const double unit = zero == 0 && exponent <= 127 ? MxpTwoTo(exponent + 896) : (double)NAN;
+  MXP_FOR_RUN(j) x[j] *= unit;
+}
+
 MXP_INLINE void MxpLoadWhole(const MxpReals v, const MXPPrecision precision, const MxpRun run, double x[MXP_RUN])
 {
   const int bytes = (int)MxpBytes(precision);
@@ -152,6 +170,8 @@ MXP_INLINE void MxpLoadWhole(const MxpReals v, const MXPPrecision precision, con
   }
   if (bytes == 2 && run.ahead && v.exponent) MxpPrefetch(MxpExponentOf(v, run.first + run.ahead));
 
+  if (bytes == 2 && run.hasty) return MxpDecodeHastily(word, precision, v.exponent ? *MxpExponentOf(v, run.first) : 0, x);
+
   const double unit = bytes == 2 ? MxpUnitOf(v, run.first) : 1;
   MXP_FOR_RUN(j)
   {
@@ -161,12 +181,22 @@ MXP_INLINE void MxpLoadWhole(const MxpReals v, const MXPPrecision precision, con
   }
 }
 
-/* For a value that single holds exactly */
-MXP_INLINE uint32_t MxpEncodeSingle(float value, const MXPPrecision precision)
+MXP_INLINE uint32_t MxpEncodePair(float low, float high, const MXPPrecision precision)
 {
-  const uint32_t bits = MxpFloatBits(value);
+  uint32_t pair = 0;
 
-  return precision == MXP_PRECISION_HALF ? __half_as_ushort(__float2half_rn(value)) : value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if (precision == MXP_PRECISION_HALF) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  #else
+  MXP_FOR(k, 2) {
+    const float    value = k ? high : low;
+    const uint32_t bits = MxpFloatBits(value), upper = value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+
+    pair |= (precision == MXP_PRECISION_HALF ? __half_as_ushort(__float2half_rn(value)) : upper) << 16 * k;
+  }
+  #endif
+  return pair;
 }
 
 MXP_INLINE void MxpStoreWhole(const MxpReals v, const MXPPrecision precision, const MxpRun run, const double x[MXP_RUN])
@@ -177,7 +207,7 @@ MXP_INLINE void MxpStoreWhole(const MxpReals v, const MXPPrecision precision, co
   MXP_FOR(w, MXP_RUN * bytes / 4) {
     if (bytes == 8) word[w] = w % 2 ? __double2hiint(x[w / 2]) : __double2loint(x[w / 2]);
     else if (bytes == 4) word[w] = MxpFloatBits((float)x[w]);
-    else word[w] = MxpEncodeSingle((float)x[2 * w], precision) | MxpEncodeSingle((float)x[2 * w + 1], precision) << 16;
+    else word[w] = MxpEncodePair((float)x[2 * w], (float)x[2 * w + 1], precision);
   }
   MXP_FOR(q, MXP_RUN * bytes / 16) *MxpQuadOf(v, bytes, run, q) = make_uint4(word[4 * q], word[4 * q + 1], word[4 * q + 2], word[4 * q + 3]);
 }

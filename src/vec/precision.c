@@ -61,6 +61,7 @@ static PetscErrorCode Widen(Vec v)
   v->ops[0]    = wide->ops[0];
   wide->ops[0] = old.ops[0];
   PetscCall(PetscObjectChangeTypeName((PetscObject)v, ((PetscObject)wide)->type_name));
+  PetscCall(PetscFunctionListDuplicate(((PetscObject)wide)->qlist, &((PetscObject)v)->qlist));
   PetscCall(VecMXPCopyState(v, &mxp));
   PetscCall(VecMXPCopyState(wide, &stock));
   mxp.stock = stock.stock;

@@ -30,6 +30,17 @@ static PetscScalar TotalScalar(const MxpPartial sums[MXP_PARTS])
   return MxpToPetsc(total);
 }
 
+/* Whether a NaN may come from a GPU's quick way with 16 bits. If so, the next launch takes the careful one. */
+static bool WasHasty(const MxpDevice *device, MxpReduction *reduction, int count, const MxpPartial sums[])
+{
+  bool doubtful = false;
+
+  if (!device->gpu || reduction->pass.precision < MXP_PRECISION_HALF || reduction->merge == MXP_FIRST_MAXIMUM) return false;
+  for (int c = 0; c < count; c++) doubtful |= isnan(sums[c].value) != 0;
+  if (doubtful) reduction->pass.precision = MXP_PRECISION_AUTO;
+  return doubtful;
+}
+
 /* On this rank, with as many vectors as one launch takes */
 static PetscErrorCode SomeDots(MxpDevice *device, MxpMerge merge, PetscBool conjugate, Vec x, int count, const Vec y[], Vec w, MxpPartial sums[])
 {
@@ -47,11 +58,12 @@ static PetscErrorCode SomeDots(MxpDevice *device, MxpMerge merge, PetscBool conj
   if (w) PetscCall(MxpTaskTake(&task, w, MXP_READS, &args.w));
   PetscCall(MxpTaskTake(&task, x, MXP_READS, &args.x));
   args.reduction = (MxpReduction){MxpTaskPass(&task, 0, MxpLength(x->map)), merge, batches};
-  if (w) args.reduction.pass.precision = MXP_PRECISION_AUTO;
   PetscCall(MxpPartialsGetTable(device, &args.reduction.table));
-  if (width == 1) MxpLaunch(device, Dot, &args, &rows);
-  else MxpLaunch(device, Dots, &args, &rows);
-  PetscCall(MxpPartialsMergeRows(device, &args.reduction, rows, batches * width * MXP_PARTS, count * MXP_PARTS, sums));
+  do {
+    if (width == 1) MxpLaunch(device, Dot, &args, &rows);
+    else MxpLaunch(device, Dots, &args, &rows);
+    PetscCall(MxpPartialsMergeRows(device, &args.reduction, rows, batches * width * MXP_PARTS, count * MXP_PARTS, sums));
+  } while (WasHasty(device, &args.reduction, count * MXP_PARTS, sums));
   PetscCall(MxpTaskEnd(&task, (2.0 * count + (w != NULL)) * x->map->n));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -61,7 +73,7 @@ static PetscErrorCode DotsFor(Vec lead, MxpDevice *device, const char name[], MP
                               PetscScalar dots[])
 {
   MxpPartial few[MXP_MAX_VECTORS][MXP_PARTS], (*sums)[MXP_PARTS] = few;
-  MxpMerge   merge;
+  MxpMerge   merge = MXP_SUM_DOUBLE;
 
   PetscFunctionBegin;
   PetscCall(HowToAdd(lead, &merge));
@@ -100,8 +112,8 @@ static PetscErrorCode KeepOnOneRank(MPI_Comm comm, PetscInt count, PetscScalar t
 static PetscErrorCode LocalDots(MxpDevice *device, const char name[], PetscBool conjugate, Vec x, PetscInt count, const Vec y[], PetscScalar dots[])
 {
   PetscSplitReduction *split;
-  MPI_Comm             comm = PETSC_COMM_SELF;
-  MxpMerge             merge;
+  MPI_Comm             comm  = PETSC_COMM_SELF;
+  MxpMerge             merge = MXP_SUM_DOUBLE;
 
   PetscFunctionBegin;
   PetscCall(HowToAdd(x, &merge));
@@ -167,9 +179,11 @@ static PetscErrorCode Reduce(MxpDevice *device, MPI_Comm comm, MxpMerge merge, M
   PetscCall(MxpTaskTake(&task, x, MXP_READS, &args.x));
   args.reduction = (MxpReduction){MxpTaskPass(&task, 0, MxpLength(x->map)), merge, 1};
   PetscCall(MxpPartialsGetTable(device, &args.reduction.table));
-  if (merge == MXP_FIRST_MAXIMUM) MxpLaunch(device, Maximum, &args, &rows);
-  else MxpLaunch(device, Sum, &args, &rows);
-  PetscCall(MxpPartialsMergeRows(device, &args.reduction, rows, columns, columns, merged));
+  do {
+    if (merge == MXP_FIRST_MAXIMUM) MxpLaunch(device, Maximum, &args, &rows);
+    else MxpLaunch(device, Sum, &args, &rows);
+    PetscCall(MxpPartialsMergeRows(device, &args.reduction, rows, columns, columns, merged));
+  } while (WasHasty(device, &args.reduction, columns, merged));
   PetscCall(MxpTaskEnd(&task, ((y != NULL) + (merge != MXP_FIRST_MAXIMUM) + (terms == MXP_OF_SQUARES)) * (PetscLogDouble)x->map->n));
   if (merge == MXP_FIRST_MAXIMUM && x->map->n) merged->extra = (double)x->map->rstart + (merged->extra < MXP_NOWHERE ? merged->extra / MXP_PARTS : 0);
   PetscCall(MxpPartialsMergeRanks(comm, merge, columns, merged));
@@ -216,7 +230,7 @@ static PetscErrorCode VecMaxPointwiseDivide_MXP(Vec x, Vec y, PetscReal *max)
 static PetscErrorCode AddUp(MxpDevice *device, MPI_Comm comm, MxpTerms terms, double unit, Vec x, Vec y, PetscReal *total)
 {
   MxpPartial sums[MXP_PARTS];
-  MxpMerge   merge;
+  MxpMerge   merge = MXP_SUM_DOUBLE;
 
   PetscFunctionBegin;
   PetscCall(HowToAdd(x, &merge));
@@ -267,7 +281,7 @@ DEFINE_NORM(VecNormBegin, norm_local, PETSC_COMM_SELF)
 static PetscErrorCode VecSum_MXP(Vec x, PetscScalar *sum)
 {
   MxpPartial sums[MXP_PARTS];
-  MxpMerge   merge;
+  MxpMerge   merge = MXP_SUM_DOUBLE;
 
   PetscFunctionBegin;
   DEVICE_OR_STOCK(x, 0, NULL, PETSC_TRUE, sum, x, sum);

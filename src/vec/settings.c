@@ -72,7 +72,7 @@ static PetscErrorCode SetSettings(Vec v, const Vec_MXP *settings)
 @*/
 PetscErrorCode VecMXPSetAccumulation(Vec v, VecMXPAccumulation accumulation)
 {
-  Vec_MXP mxp;
+  Vec_MXP mxp = {0};
 
   PetscFunctionBegin;
   PetscCall(GetSettings(v, &mxp));
@@ -108,7 +108,7 @@ PetscErrorCode VecMXPSetAccumulation(Vec v, VecMXPAccumulation accumulation)
 @*/
 PetscErrorCode VecMXPSetCheckFinite(Vec v, PetscBool check)
 {
-  Vec_MXP mxp;
+  Vec_MXP mxp = {0};
 
   PetscFunctionBegin;
   PetscCall(GetSettings(v, &mxp));
@@ -139,7 +139,7 @@ PetscErrorCode VecMXPSetCheckFinite(Vec v, PetscBool check)
 @*/
 PetscErrorCode VecMXPSetEmulatedBits(Vec v, PetscInt bits)
 {
-  Vec_MXP mxp;
+  Vec_MXP mxp = {0};
 
   PetscFunctionBegin;
   PetscCall(GetSettings(v, &mxp));
@@ -170,7 +170,7 @@ PetscErrorCode VecMXPSetEmulatedBits(Vec v, PetscInt bits)
 @*/
 PetscErrorCode VecMXPGetAccumulation(Vec v, VecMXPAccumulation *accumulation)
 {
-  Vec_MXP mxp;
+  Vec_MXP mxp = {0};
 
   PetscFunctionBegin;
   PetscCall(GetSettings(v, &mxp));
@@ -196,7 +196,7 @@ PetscErrorCode VecMXPGetAccumulation(Vec v, VecMXPAccumulation *accumulation)
 @*/
 PetscErrorCode VecMXPGetCheckFinite(Vec v, PetscBool *check)
 {
-  Vec_MXP mxp;
+  Vec_MXP mxp = {0};
 
   PetscFunctionBegin;
   PetscCall(GetSettings(v, &mxp));
@@ -222,7 +222,7 @@ PetscErrorCode VecMXPGetCheckFinite(Vec v, PetscBool *check)
 @*/
 PetscErrorCode VecMXPGetEmulatedBits(Vec v, PetscInt *bits)
 {
-  Vec_MXP mxp;
+  Vec_MXP mxp = {0};
 
   PetscFunctionBegin;
   PetscCall(GetSettings(v, &mxp));

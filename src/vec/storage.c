@@ -286,7 +286,7 @@ PetscErrorCode VecMXPRestoreWide(Vec v, MxpAccess access)
 
 static PetscErrorCode LendWide(Vec v, MxpAccess access, PetscScalar **array, PetscMemType *type)
 {
-  PetscScalar *wide;
+  PetscScalar *wide = NULL;
 
   PetscFunctionBegin;
   PetscCall(VecMXPGetWide(v, access, &wide));

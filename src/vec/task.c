@@ -104,6 +104,7 @@ static MxpPass PassOver(const MxpDevice *device, int64_t length, int count, cons
   for (int i = 0; i < count; i++) {
     const MxpReals *v = values[i];
 
+    pass.bytes += (int)MxpBytes(v->precision);
     if (v->precision != last->precision || v->bits) pass.precision = MXP_PRECISION_AUTO;
     if (v->exponent && (v->skew - pass.skew) % (device->gpu ? 8 : MXP_SCALE_BLOCK)) pass.aligned = false;
     if (device->gpu && ((uintptr_t)v->data - (size_t)pass.skew * MxpBytes(v->precision)) % 16) pass.aligned = false;

@@ -1,32 +1,34 @@
 /* The grids of the Vec interface. Compiled by both nvcc and hipcc. */
+#include <type_traits>
 #include "grid.h"
 
 namespace
 {
 
-constexpr int REALS = MXP_TILE * MXP_RUN; /* that a block of threads handles at once */
+struct MaximumBody;
 
-constexpr int WAVES = 0, UPDATES_AHEAD = 0, REDUCTIONS_AHEAD = 1;
+constexpr int REALS = MXP_TILE * MXP_RUN; /* that a block of threads handles at once */
 
 template <class Args> struct Launch {
   Args args;
   int  ahead; /* tiles between the one that is loaded and the one that is prefetched, or 0 */
 };
 
-__host__ __device__ int64_t TilesOf(const MxpPass &pass)
+int64_t TilesOf(const MxpPass &pass)
 {
   return MxpDivideUp(pass.skew + pass.length, REALS);
 }
 
 /* Calls body(run) on this thread's run in every so many tiles. Each load of a warp covers adjacent memory, if the operands have one format. */
-template <MXPPrecision Precision, class Body> MXP_INLINE void ForRuns(const MxpPass &pass, int64_t tile, int tiles, int ahead, Body body)
+template <MXPPrecision Precision, bool Hasty = false, class Body> MXP_INLINE void ForRuns(const MxpPass &pass, int64_t tile, int tiles, int ahead, Body body)
 {
   constexpr int piece = Precision == MXP_PRECISION_DOUBLE ? 2 : Precision == MXP_PRECISION_SINGLE ? 4 : MXP_RUN;
 
   for (int64_t start = tile * REALS - pass.skew; start < pass.length; start += (int64_t)tiles * REALS) {
     const int64_t first = start + threadIdx.x * piece, further = (int64_t)ahead * REALS;
 
-    if (pass.aligned && start >= 0 && start + REALS <= pass.length) body(MxpRun{first, pass.length, start + further < pass.length ? further : 0, piece, true});
+    if (pass.aligned && start >= 0 && start + REALS <= pass.length)
+      body(MxpRun{first, pass.length, start + further < pass.length ? further : 0, piece, true, Hasty});
     else body(MxpRun{first, pass.length, 0, piece, false});
   }
 }
@@ -57,7 +59,7 @@ __global__ void __launch_bounds__(MXP_TILE, Body::resident) ReductionKernel(GPU_
 
   MXP_FOR(c, Body::columns) totals[c] = MxpTotal{{MxpNeutral(r.merge).value}, {MxpNeutral(r.merge).extra}};
   WaitForEarlierKernels();
-  ForRuns<Precision>(
+  ForRuns<Precision, Precision != MXP_PRECISION_AUTO && !std::is_same_v<Body, MaximumBody>>(
       r.pass, blockIdx.x / r.batches, gridDim.x / r.batches,
       launch.ahead, [&](MxpRun run) __attribute__((always_inline)) { Body::Run(&launch.args, Precision, run, batch, totals); });
   MXP_FOR(c, Body::columns) {
@@ -72,13 +74,12 @@ __global__ void __launch_bounds__(MXP_TILE, Body::resident) ReductionKernel(GPU_
   if (column < Body::columns && threadIdx.x % WARPS == 0) r.table[blockIdx.x * Body::columns + column] = block;
 }
 
+/* A few 16-byte loads in each thread do not keep the memory busy, so narrow operands are prefetched. More would push each other out of the cache. */
 template <class Body, MXPPrecision Precision> int Start(const MxpQueue *queue, const typename Body::Args *args)
 {
-  const int                         resident = Body::resident * queue->processors;
-  const Launch<typename Body::Args> launch   = {*args, UPDATES_AHEAD * resident};
+  const Launch<typename Body::Args> launch = {*args, args->pass.bytes <= 6 ? Body::resident * queue->processors : 0};
 
-  return LaunchEarly<UpdateKernel<Body, Precision>>(queue, (unsigned)std::clamp<int64_t>(TilesOf(args->pass), 1, WAVES ? WAVES * resident : INT32_MAX),
-                                                    &launch);
+  return LaunchEarly<UpdateKernel<Body, Precision>>(queue, (unsigned)std::clamp<int64_t>(TilesOf(args->pass), 1, INT32_MAX), &launch);
 }
 
 template <class Body, MXPPrecision Precision> int Start(const MxpQueue *queue, const typename Body::Args *args, int *rows)
@@ -87,7 +88,7 @@ template <class Body, MXPPrecision Precision> int Start(const MxpQueue *queue, c
 
   *rows = (int)std::max<int64_t>(std::min<int64_t>(TilesOf(r.pass), std::min(Body::resident * queue->processors, MXP_MAX_BLOCKS) / r.batches), 1);
 
-  const Launch<typename Body::Args> launch = {*args, REDUCTIONS_AHEAD * *rows};
+  const Launch<typename Body::Args> launch = {*args, r.pass.bytes <= 8 * r.batches ? *rows : 0};
   return LaunchEarly<ReductionKernel<Body, Precision>>(queue, *rows * r.batches, &launch);
 }
 

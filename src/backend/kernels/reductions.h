@@ -2,7 +2,7 @@
   The reductions of the Vec interface. Each has arguments MxpNameArgs that begin with an MxpReduction, and a body MxpNameRun().
 
   A kernel leaves a table of partial results in pinned memory, with one row for each block of threads in a batch. The host merges the rows,
-  and then the ranks, by the same rule.
+  and then the ranks, by the same rule. On a GPU, a sum in a 16-bit precision that comes out as NaN must be formed again, in auto.
 */
 #pragma once
 
@@ -90,7 +90,7 @@ MXP_INLINE double MxpCofactor(MxpScalar y, int p, int q)
 /* The sums of x conj(y) w, with MXP_PARTS columns for each y. Dot takes one y in a batch, and Dots takes MXP_BATCH. */
 typedef struct {
   MxpReduction reduction;
-  MxpReals     x, w; /* w is optional, and needs the precision auto */
+  MxpReals     x, w; /* w is optional */
   bool         conjugate;
   int          count;
   MxpReals     y[MXP_MAX_VECTORS];
@@ -142,7 +142,7 @@ MXP_INLINE void MxpChooseDot(const MxpDotArgs *a, const MXPPrecision precision, 
 {
   const bool extended = a->reduction.merge == MXP_SUM_EXTENDED;
 
-  if (precision == MXP_PRECISION_AUTO && a->w.data) {
+  if (a->w.data) {
     if (extended) MxpDotBatch(a, precision, run, batch, width, true, true, total);
     else MxpDotBatch(a, precision, run, batch, width, false, true, total);
   } else if (extended) MxpDotBatch(a, precision, run, batch, width, true, false, total);
