@@ -268,7 +268,7 @@ PetscErrorCode MeasureType(Mat reference, const Case *c, PetscBool products, Res
   PetscCall(MatCreateVecs(o.A, &o.x, &o.b));
   PetscCall(ProblemFill(o.b, 0));
   PetscCall(VecAXPY(o.x, 1, o.b)); /* both are now where PETSc computes */
-  PetscCall(Time(Multiply, &o, 1, &result->time[FIRST_PRODUCT]));
+  if (!c->pc) PetscCall(Time(Multiply, &o, 1, &result->time[FIRST_PRODUCT]));
   PetscCall(MeasureSolve(reference, c, &o, result));
   if (products) PetscCall(MeasureProducts(&o, result));
   PetscCall(VecDestroy(&o.x));

@@ -99,7 +99,7 @@ static PetscErrorCode PrepareVolumes(Mesh *mesh)
 }
 
 /* Finite volumes with Dirichlet faces, and an upwind flow along each axis */
-static int VolumeRow(const Mesh *mesh, PetscInt row, double flow, PetscInt columns[], PetscScalar values[])
+static int VolumeRow(const Mesh *mesh, PetscInt row, double flow, double stretch, PetscInt columns[], PetscScalar values[])
 {
   const int      dimension = mesh->kind->dimension;
   const PetscInt stride[]  = {1, mesh->side, mesh->side * mesh->side};
@@ -114,10 +114,10 @@ static int VolumeRow(const Mesh *mesh, PetscInt row, double flow, PetscInt colum
       continue;
     }
     const PetscInt step = stride[abs(face) - 1], at = row / step % mesh->side, column = face < 0 ? row - step : row + step;
-    const double   upwind = face < 0 ? flow / -face : 0;
-    if (at == (face < 0 ? 0 : mesh->side - 1)) diagonal += 2 * own + upwind;
+    const double   upwind = face < 0 ? flow / -face : 0, area = abs(face) == dimension ? stretch : 1;
+    if (at == (face < 0 ? 0 : mesh->side - 1)) diagonal += 2 * area * own + upwind;
     else {
-      const double weight = 2 * (own * mesh->coefficient[column]) / (own + mesh->coefficient[column]) + upwind;
+      const double weight = 2 * area * (own * mesh->coefficient[column]) / (own + mesh->coefficient[column]) + upwind;
 
       diagonal += weight;
       columns[count]  = column;
@@ -130,12 +130,18 @@ static int VolumeRow(const Mesh *mesh, PetscInt row, double flow, PetscInt colum
 
 static int DiffusionRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscScalar values[])
 {
-  return VolumeRow(mesh, row, 0, columns, values);
+  return VolumeRow(mesh, row, 0, 1, columns, values);
+}
+
+/* Cells that are ten times as thin in the last direction */
+static int StretchedRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscScalar values[])
+{
+  return VolumeRow(mesh, row, 0, 100, columns, values);
 }
 
 static int ConvectionRow(const Mesh *mesh, PetscInt row, PetscInt columns[], PetscScalar values[])
 {
-  return VolumeRow(mesh, row, 0.3, columns, values);
+  return VolumeRow(mesh, row, 0.3, 1, columns, values);
 }
 
 /* The cube is cut into 8^3 boxes. Half of them, at random, hold a ball that conducts a million times better. */
@@ -504,6 +510,7 @@ static const Kind kinds[] = {
     {"triangles2", 2000000, 2, 2, PrepareTriangles, GraphRow},
     {"rmat", 1000000, 1, 0, PrepareRecursive, GraphRow},
     {"contrast7", 8000000, 1, 3, PrepareInclusions, DiffusionRow},
+    {"anisotropic7", 8000000, 1, 3, PrepareVolumes, StretchedRow},
     {"plate13", 1000000, 1, 2, PrepareVolumes, PlateRow},
 };
 
@@ -545,6 +552,16 @@ static PetscErrorCode FindKind(const char name[], const Kind **kind)
     if (!strcmp(name, (*kind)->name)) PetscFunctionReturn(PETSC_SUCCESS);
   }
   SETERRQ(PETSC_COMM_SELF, PETSC_ERR_ARG_UNKNOWN_TYPE, "There is no problem named %s", name);
+}
+
+PetscErrorCode ProblemSetBlockSize(const char name[], Mat A)
+{
+  const Kind *kind;
+
+  PetscFunctionBeginUser;
+  PetscCall(FindKind(name, &kind));
+  PetscCall(MatSetBlockSize(A, kind->unknowns));
+  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 PetscErrorCode ProblemGetFullRows(const char name[], PetscReal *rows)

@@ -19,6 +19,9 @@ typedef __typeof__(1.0L * (PetscScalar)0) WideScalar;
 PetscErrorCode ProblemCreate(MPI_Comm comm, const char name[], PetscReal scale, Mat *A);
 PetscErrorCode ProblemGetFullRows(const char name[], PetscReal *rows);
 
+/* Tells PETSc how many unknowns a node has, which GAMG and point-block Jacobi need to know. */
+PetscErrorCode ProblemSetBlockSize(const char name[], Mat A);
+
 /* Trilinear, to a cube with this side and these local rows, from every second of its points */
 PetscErrorCode ProblemCreateInterpolation(MPI_Comm comm, PetscInt side, PetscInt rows, Mat *P);
 

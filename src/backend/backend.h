@@ -24,7 +24,7 @@
 #define MXP_PACK_KERNELS(X)   X(FindDiagonals) X(Arrange) X(FindRuns) X(PackIndices) X(PackHeads) X(PackUsualBand) X(PackUsual) X(PackValues)
 #define MXP_FACTOR_KERNELS(X) X(FillSlots) X(SurveyFactors) X(Eliminate) X(PackFactors) X(CheckFactors)
 #define MXP_SPARSE_KERNELS(X) X(Scan) X(ListRows) X(Transpose) X(MergeRows) X(SumTerms)
-#define MXP_GAMG_KERNELS(X)   X(WeighNodes) X(LinkNodes) X(SurveyKeys) X(ElectRoots) X(LabelNodes) X(SpreadModes) X(Orthonormalize)
+#define MXP_GAMG_KERNELS(X)   X(InvertRoots) X(WeighNodes) X(LinkNodes) X(SurveyKeys) X(ElectRoots) X(LabelNodes) X(SpreadModes) X(Orthonormalize)
 #define MXP_ITEM_KERNELS(X)   X(GetDiagonal) X(Gather) X(Noise) MXP_PACK_KERNELS(X) MXP_FACTOR_KERNELS(X) MXP_SPARSE_KERNELS(X) MXP_GAMG_KERNELS(X)
 
 /* Kernels that stream through vectors: name, number of sums, whether a maximum follows them, and whether its precision can have 16 bits */

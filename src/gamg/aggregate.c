@@ -3,6 +3,9 @@
 
 #define ROUNDS 4 /* between looks at whether any node is undecided */
 
+/* Keeping aggregates to one side of each jump in the coefficients saves most iterations. It may make so many times as many. */
+#define GROWTH 1.4
+
 enum {
   WEIGHT,
   GHOST_START,
@@ -13,35 +16,46 @@ enum {
 };
 
 typedef struct {
-  MxpSparse matrix, graph;
-  MxpBuffer buffer[BUFFERS];
+  MxpSparse        matrix, graph, apart; /* the last has the aggregates that cross no jump */
+  MxpLinkNodesArgs link;
+  MxpBuffer        buffer[BUFFERS];
 } Work;
 
-static PetscErrorCode Link(MxpDevice *device, Mat A, MxpCoarsening how, Work *w)
+static PetscErrorCode Weigh(MxpDevice *device, Mat A, MxpCoarsening how, Work *w)
 {
-  const int64_t    nodes = A->rmap->n / how.size;
-  MxpLinkNodesArgs args  = {.size = (int)how.size, .threshold = how.threshold};
-  Mat              blocks[MXP_BLOCKS];
-  MxpCSR           ghosts;
-  int64_t          edges;
+  const int64_t nodes = A->rmap->n / how.size;
+  Mat           blocks[MXP_BLOCKS];
+  MxpCSR        ghosts;
 
   PetscFunctionBegin;
   PetscCall(MxpGetBlocks(A, blocks));
   PetscCall(MxpUploadStock(device, A));
   PetscCall(MxpSparseImport(device, blocks[MXP_LOCAL], &w->matrix, NULL));
-  if (blocks[MXP_GHOST]) {
-    PetscCall(MxpGetCSR(device, blocks[MXP_GHOST], &ghosts));
-    PetscCall(MxpShareIndices(device, ghosts.start, NULL, (int64_t)ghosts.rows + 1, &w->buffer[GHOST_START], (int32_t **)&args.ghostStart));
-  }
   PetscCall(MxpReserve(device, (size_t)nodes * sizeof(double), &w->buffer[WEIGHT]));
   for (int i = KEY; i < BUFFERS; i++) PetscCall(MxpReserve(device, (size_t)nodes * sizeof(int32_t), &w->buffer[i]));
+  w->link = (MxpLinkNodesArgs){w->matrix.csr, .size = (int)how.size, .threshold = how.threshold, .weight = w->buffer[WEIGHT].data, .key = w->buffer[KEY].data};
+  if (blocks[MXP_GHOST]) {
+    PetscCall(MxpGetCSR(device, blocks[MXP_GHOST], &ghosts));
+    PetscCall(MxpShareIndices(device, ghosts.start, NULL, (int64_t)ghosts.rows + 1, &w->buffer[GHOST_START], (int32_t **)&w->link.ghostStart));
+  }
+  MxpLaunch(device, WeighNodes, &w->link, nodes);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* With a flag, the graph has the edges that cross jumps, and the flag says whether there are any. */
+static PetscErrorCode Link(MxpDevice *device, Work *w, int32_t *jumps)
+{
+  MxpLinkNodesArgs args  = w->link;
+  const int64_t    nodes = args.matrix.rows / args.size;
+  int64_t          edges;
+
+  PetscFunctionBegin;
   PetscCall(MxpSparseBegin(device, nodes, nodes, &w->graph));
-  args.matrix = w->matrix.csr;
-  args.graph  = w->graph.csr;
-  args.weight = w->buffer[WEIGHT].data;
-  args.key    = w->buffer[KEY].data;
-  MxpLaunch(device, WeighNodes, &args, nodes);
+  PetscCall(MxpZero(&device->results));
+  args.graph = w->graph.csr;
+  args.jumps = jumps ? device->results.data : NULL;
   MxpLaunch(device, LinkNodes, &args, nodes);
+  if (jumps) PetscCall(MxpDownload(device, jumps, args.jumps, sizeof(*jumps)));
   PetscCall(MxpSparseSumStarts(device, &w->graph, &edges));
   PetscCall(MxpSparseReserve(device, edges, PETSC_TRUE, &w->graph));
   args.graph = w->graph.csr;
@@ -87,15 +101,32 @@ static PetscErrorCode Gather(MxpDevice *device, int distance, Work *w, MxpSparse
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode Aggregate(MxpDevice *device, Mat A, MxpCoarsening how, Work *w, MxpSparse *of)
+{
+  int32_t jumps = 0;
+
+  PetscFunctionBegin;
+  PetscCall(Weigh(device, A, how, w));
+  for (int apart = 0; apart <= jumps; apart++) {
+    PetscCall(Link(device, w, apart ? NULL : &jumps));
+    PetscCall(Elect(device, how.distance, w));
+    PetscCall(Gather(device, how.distance, w, apart ? &w->apart : of));
+  }
+  if (!w->apart.csr.columns || w->apart.csr.columns > GROWTH * of->csr.columns) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MxpSparseDestroy(of));
+  *of      = w->apart;
+  w->apart = (MxpSparse){0};
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* The result has a row for each node, with its aggregate as the column. That of a node with no strong edge is empty. */
 PetscErrorCode MxpAggregate(MxpDevice *device, Mat A, MxpCoarsening how, MxpSparse *of)
 {
   Work w = {0};
 
   PetscFunctionBegin;
-  PetscErrorCode code = Link(device, A, how, &w);
-  if (!code) code = Elect(device, how.distance, &w);
-  if (!code) code = Gather(device, how.distance, &w, of);
+  const PetscErrorCode code = Aggregate(device, A, how, &w, of);
+  PetscCall(MxpSparseDestroy(&w.apart));
   PetscCall(MxpSparseDestroy(&w.matrix));
   PetscCall(MxpSparseDestroy(&w.graph));
   for (int i = 0; i < BUFFERS; i++) PetscCall(MxpRelease(&w.buffer[i]));

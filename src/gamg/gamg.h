@@ -1,9 +1,11 @@
-/* The GAMG type mxp: type.c steps into PETSc's setup, aggregate.c groups a level's nodes, and tentative.c makes a prolongator of the groups. */
+/*
+  The GAMG type mxp. type.c steps into PETSc's setup, aggregate.c groups a level's nodes, tentative.c makes a prolongator
+  of the groups, and spectrum.c finds the bounds for smoothing.
+*/
 #pragma once
 
 #include <petsc/private/pcgamgimpl.h>
-#include "../mat/mat.h"
-#include "../mat/sparse.h"
+#include "../pc/pc.h"
 
 typedef struct {
   PetscInt  size;     /* of a node */
@@ -13,4 +15,5 @@ typedef struct {
 
 PETSC_INTERN PetscErrorCode MxpAggregate(MxpDevice *, Mat, MxpCoarsening, MxpSparse *);
 PETSC_INTERN PetscErrorCode MxpCreateTentative(MxpDevice *, Mat, const MxpRows *, PC_GAMG *, Mat *);
+PETSC_INTERN PetscErrorCode MxpEstimateSpectrum(PC, MxpDevice *, Mat, PetscReal *, PetscReal *);
 PETSC_INTERN PetscErrorCode PCGAMGMXPRegisterType(void);

@@ -17,9 +17,11 @@ typedef struct {
 typedef struct {
   struct _PCGAMGOps stock;
   PetscErrorCode (*setUp)(PC);
-  PetscBool   named;  /* if not, it is agg unless the matrix is the plugin's */
-  MxpDevice  *device; /* only during a setup that is the plugin's */
-  PetscBool   taken;  /* the present level */
+  PetscBool   named;   /* if not, it is agg unless the matrix is the plugin's */
+  MxpDevice  *device;  /* only during a setup that is the plugin's */
+  PetscBool   retired; /* a solve has failed with the plugin's levels */
+  PC_GAMG     given;   /* only its near null space: a copy of that from coordinates, which a setup uses up */
+  PetscBool   taken;   /* the present level */
   PetscInt    levels, takenLevels;
   const char *why; /* the first level that was left to PETSc */
 } GAMG_MXP;
@@ -138,17 +140,24 @@ static PetscErrorCode PCGAMGProlongator_MXP(PC pc, Mat A, PetscCoarsenData *aggr
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* PETSc smooths, with the plugin's bounds and product. */
 static PetscErrorCode PCGAMGOptProlongator_MXP(PC pc, Mat A, Mat *P)
 {
-  GAMG_MXP *mxp;
-  Mat_MXP  *mat;
+  PC_GAMG        *gamg = DataOf(pc);
+  const PetscReal low = gamg->emin, high = gamg->emax;
+  GAMG_MXP       *mxp;
+  Mat_MXP        *mat;
 
   PetscFunctionBegin;
   PetscCall(GetState(pc, &mxp));
+  if (!mxp->device) PetscFunctionReturn(mxp->stock.optprolongator(pc, A, P));
+  if (high <= 0 && ((const Agg *)gamg->subctx)->smooths > 0) PetscCall(MxpEstimateSpectrum(pc, mxp->device, A, &gamg->emin, &gamg->emax));
   PetscCall(MatMXPQuery(A, &mat));
   if (mat) mat->smoothing = PETSC_TRUE;
   const PetscErrorCode code = mxp->stock.optprolongator(pc, A, P);
   if (mat) mat->smoothing = PETSC_FALSE;
+  gamg->emin = low;
+  gamg->emax = high;
   PetscCall(code);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -160,6 +169,7 @@ static PetscErrorCode PCView_GAMG_MXP(PC pc, PetscViewer viewer)
 
   PetscFunctionBegin;
   PetscCall(GetState(pc, &mxp));
+  if (mxp->retired) PetscCall(PetscViewerASCIIPrintf(viewer, "      mxp: these levels are agg's, because a solve failed with the backend's\n"));
   if (mxp->levels) {
     PetscCall(
         PetscViewerASCIIPrintf(viewer, "      mxp: the backend coarsened %" PetscInt_FMT " of %" PetscInt_FMT " levels\n", mxp->takenLevels, mxp->levels));
@@ -180,6 +190,47 @@ static PetscErrorCode SetName(PC_GAMG *gamg, PCGAMGType type)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* With the same prolongators, the smoothers would find their new bounds themselves. Those that had them from GAMG get them so again. */
+static PetscErrorCode SetUpLevels(PC pc, GAMG_MXP *mxp)
+{
+  const PC_MG *mg   = pc->data;
+  PC_GAMG     *gamg = DataOf(pc);
+  PetscBool    give = (PetscBool)(mxp->device && pc->setupcalled && gamg->reuse_prol && pc->flag != DIFFERENT_NONZERO_PATTERN && gamg->recompute_esteig);
+
+  PetscFunctionBegin;
+  for (PetscInt l = 1; l < mg->nlevels && give; l++) {
+    give = (PetscBool)(mg->levels[l]->smoothd == mg->levels[l]->smoothu);
+    if (give) PetscCall(MxpChebyshevHasGAMGBounds(mg->levels[l]->smoothd, &give));
+  }
+  if (!give) PetscFunctionReturn(mxp->setUp(pc));
+  gamg->recompute_esteig    = PETSC_FALSE;
+  const PetscErrorCode code = mxp->setUp(pc);
+  gamg->recompute_esteig    = PETSC_TRUE;
+  PetscCall(code);
+  for (PetscInt l = 1; l < mg->nlevels; l++) {
+    KSP       smoother = mg->levels[l]->smoothd;
+    Mat       A;
+    PetscReal low, high;
+
+    PetscCall(KSPGetOperators(smoother, &A, NULL));
+    PetscCall(MxpEstimateSpectrum(pc, mxp->device, A, &low, &high));
+    MxpChebyshevSetGAMGBounds(smoother, low, high);
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode CopyNearNullSpace(const PC_GAMG *from, PC_GAMG *to)
+{
+  PetscFunctionBegin;
+  PetscCall(PetscFree(to->data));
+  to->data_sz        = from->data_sz;
+  to->data_cell_rows = from->data_cell_rows;
+  to->data_cell_cols = from->data_cell_cols;
+  if (from->data) PetscCall(PetscMalloc1(from->data_sz + 1, &to->data));
+  if (from->data) PetscCall(PetscArraycpy(to->data, from->data, from->data_sz));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode PCSetUp_GAMG_MXP(PC pc)
 {
   GAMG_MXP *mxp;
@@ -188,13 +239,33 @@ static PetscErrorCode PCSetUp_GAMG_MXP(PC pc)
   PetscFunctionBegin;
   PetscCall(GetState(pc, &mxp));
   PetscCall(MatMXPQuery(pc->pmat, &mat));
-  if (mxp->named || mat) PetscCall(MxpDeviceOfMat(pc->pmat, &mxp->device));
+  if (mxp->named || (mat && !mxp->retired)) PetscCall(MxpDeviceOfMat(pc->pmat, &mxp->device));
   else mxp->levels = 0;
   PetscCall(SetName(DataOf(pc), mxp->device ? PCGAMGMXP : PCGAMGAGG));
+  if (mxp->device && !mxp->named && (!pc->setupcalled || pc->flag == DIFFERENT_NONZERO_PATTERN)) PetscCall(CopyNearNullSpace(DataOf(pc), &mxp->given));
 
-  const PetscErrorCode code = mxp->setUp(pc);
+  const PetscErrorCode code = SetUpLevels(pc, mxp);
   mxp->device               = NULL;
   PetscCall(code);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Says whether the levels are the plugin's without being asked for. If they are, and it is told to, it makes agg's for good. */
+static PetscErrorCode PCMXPRetreat_GAMG(PC pc, PetscBool now, PetscBool *could)
+{
+  GAMG_MXP *mxp;
+
+  PetscFunctionBegin;
+  PetscCall(GetState(pc, &mxp));
+  *could = (PetscBool)(!mxp->named && mxp->levels);
+  if (!*could || !now) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(PetscInfo(pc, "Setting up again, with PETSc's own aggregates\n"));
+  PetscCall(CopyNearNullSpace(&mxp->given, DataOf(pc)));
+  mxp->retired     = PETSC_TRUE;
+  pc->failedreason = PC_NOERROR;
+  pc->flag         = DIFFERENT_NONZERO_PATTERN;
+  PetscUseTypeMethod(pc, setup);
+  pc->setupcalled = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -205,6 +276,8 @@ static PetscErrorCode PCDestroy_GAMG_MXP(PC pc)
   PetscFunctionBegin;
   PetscCall(GetState(pc, &mxp));
   pc->ops->setup = mxp->setUp;
+  PetscCall(PetscFree(mxp->given.data));
+  PetscCall(PetscObjectComposeFunction((PetscObject)pc, MXP_RETREAT, NULL));
   PetscCall(mxp->stock.destroy(pc));
   PetscCall(PetscObjectCompose((PetscObject)pc, GAMG_MXP_KEY, NULL));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -230,6 +303,7 @@ static PetscErrorCode Extend(PC pc, PetscBool named)
   ops->optprolongator = PCGAMGOptProlongator_MXP;
   ops->view           = PCView_GAMG_MXP;
   ops->destroy        = PCDestroy_GAMG_MXP;
+  PetscCall(PetscObjectComposeFunction((PetscObject)pc, MXP_RETREAT, PCMXPRetreat_GAMG));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

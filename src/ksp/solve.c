@@ -4,8 +4,9 @@
 #define LONG_SOLVE 1000 /* iterations: a limit this high is not meant to cut a solve short */
 
 /* The share of the way to the tolerance, in digits, at which a solve that was cut short may have got there in stock */
-#define CLOSE         0.9
-#define CLOSE_IF_LAGS (1.0 / 3)
+#define CLOSE              0.9
+#define CLOSE_IF_COARSENED 0.8
+#define CLOSE_IF_LAGS      (1.0 / 3)
 
 #define NO_BETTER 2 /* a residual norm within this factor of stock's */
 
@@ -70,6 +71,24 @@ static PetscErrorCode SolveAllStock(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP 
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Whether a solve got this share of the way to its tolerance */
+static PetscBool IsClose(KSP ksp, const KSP_MXP *mxp, double share)
+{
+  const MxpSystem *s     = mxp->info.fused ? mxp->system : NULL;
+  const PetscReal  first = s ? s->first : ksp->rnorm0, smallest = s ? s->smallest : ksp->rnorm;
+  const PetscReal  goal = ksp->converged == KSPConvergedDefault ? ksp->ttol / first : ksp->rtol;
+
+  return (PetscBool)(smallest <= first * pow(goal, share));
+}
+
+/* Whether the levels that the plugin chose for multigrid may be why a solve failed. Making stock's takes as long as many solves. */
+static PetscBool BlamesLevels(KSP ksp, const KSP_MXP *mxp)
+{
+  if (!mxp->lease.retreats || ksp->reason >= 0 || ksp->reason == KSP_DIVERGED_USER) return PETSC_FALSE;
+  return (PetscBool)(ksp->reason != KSP_DIVERGED_ITS ||
+                     (ksp->normtype != KSP_NORM_NONE && (ksp->max_it >= LONG_SOLVE || (!mxp->inner && IsClose(ksp, mxp, CLOSE_IF_COARSENED)))));
+}
+
 /* Whether stock might end a failed solve in another way. Not if the user is cutting it short, far from the tolerance. */
 static PetscBool MightDiffer(KSP ksp, const KSP_MXP *mxp, const Mat_MXP *mat, PetscBool small)
 {
@@ -88,10 +107,7 @@ static PetscBool MightDiffer(KSP ksp, const KSP_MXP *mxp, const Mat_MXP *mat, Pe
   const PetscBool coarse =
       (PetscBool)((mat && mat->bits) || mxp->info.escalations || MxpBytes(mxp->info.matrix) < sizeof(float) || MxpBytes(mxp->info.vectors) < sizeof(float));
   if ((small || coarse) && s && s->lags && !mxp->cutShort && ksp->converged == KSPConvergedDefault) return PETSC_TRUE;
-
-  const PetscReal first = s ? s->first : ksp->rnorm0, smallest = s ? s->smallest : ksp->rnorm;
-  const PetscReal goal = ksp->converged == KSPConvergedDefault ? ksp->ttol / first : ksp->rtol;
-  return (PetscBool)(smallest <= first * pow(goal, rounded || (s && s->lags) ? CLOSE_IF_LAGS : CLOSE));
+  return IsClose(ksp, mxp, rounded || (s && s->lags) ? CLOSE_IF_LAGS : CLOSE);
 }
 
 static PetscErrorCode Rerun(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat)
@@ -133,17 +149,19 @@ static PetscErrorCode Try(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat, Pets
 
 static PetscErrorCode Repeat(KSP ksp, KSP_MXP *mxp, Mat A, const Mat_MXP *mat, PetscCount history)
 {
-  const PetscBool narrow = (PetscBool)(mxp->info.narrowIterations > 0), rounded = MxpPCWasRounded(mxp);
-  const PetscBool quiet  = (PetscBool)(ksp->reason == KSP_DIVERGED_ITS && ksp->converged == KSPConvergedDefault && (mxp->info.fused || rounded));
+  const PetscBool narrow = (PetscBool)(mxp->info.narrowIterations > 0), rounded = MxpPCWasRounded(mxp), levels = BlamesLevels(ksp, mxp);
+  const PetscBool quiet  = (PetscBool)(ksp->reason == KSP_DIVERGED_ITS && ksp->converged == KSPConvergedDefault && (mxp->info.fused || rounded || levels));
   PetscBool       stands = PETSC_FALSE;
 
   PetscFunctionBegin;
   PetscCall(PetscInfo(ksp, "Repeating the solve with PETSc's own loop and products, after %s\n", KSPConvergedReasons[ksp->reason]));
+  if (levels) PetscCall(MxpLeaseRetreat(&mxp->lease));
   if (quiet) PetscCall(Try(ksp, mxp, A, mat, &stands));
   if (stands) PetscFunctionReturn(PETSC_SUCCESS);
   ksp->res_hist_len = history;
   if (!quiet || ksp->numbermonitors || ksp->res_hist || ksp->err_hist) PetscCall(Rerun(ksp, mxp, A, mat));
   mxp->info.escalations++;
+  if (levels) PetscFunctionReturn(PETSC_SUCCESS); /* the precision is blamed only if a solve fails again */
   if (rounded) PetscCall(MxpLeaseWiden(&mxp->lease, 2, "an earlier solve failed in a narrower precision"));
   if (narrow || (ksp->reason > 0 && !rounded)) {
     mxp->floor       = narrow ? MXP_ALL_DOUBLE : MXP_ALL_STOCK;
@@ -184,7 +202,7 @@ static PetscErrorCode SolveGuarded(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   PetscCall(KSPMXPBeginLease(ksp, mxp, mat));
   if (mat) PetscCall(MxpFindObstacle(ksp, mxp, A, mat, &obstacle));
   PetscCall(KSPMXPChooseMode(ksp, mxp, (PetscBool)!obstacle));
-  if (!Departs(mxp, mat, (PetscBool)!obstacle, MxpLeaseRounds(&mxp->lease))) PetscFunctionReturn(SolveStock(ksp, mxp, mat, obstacle));
+  if (!Departs(mxp, mat, (PetscBool)!obstacle, MxpLeaseRounds(&mxp->lease)) && !mxp->lease.retreats) PetscFunctionReturn(SolveStock(ksp, mxp, mat, obstacle));
 
   if (!ksp->guess_zero) {
     PetscCall(KSPMXPGetVec(mxp, MXP_VEC_GUESS, ksp->vec_sol, &guess));
@@ -196,7 +214,8 @@ static PetscErrorCode SolveGuarded(KSP ksp, KSP_MXP *mxp, Mat A, Mat_MXP *mat)
   ksp->errorifnotconverged  = strict;
   PetscCall(code);
   if (mat && ksp->reason == KSP_DIVERGED_ITS && !mxp->inner) PetscCall(MxpGuardIsSmall(A, mat, &small));
-  if (Departs(mxp, mat, mxp->info.fused, MxpPCWasRounded(mxp)) && MightDiffer(ksp, mxp, mat, small)) PetscCall(Repeat(ksp, mxp, A, mat, history));
+  if (BlamesLevels(ksp, mxp) || (Departs(mxp, mat, mxp->info.fused, MxpPCWasRounded(mxp)) && MightDiffer(ksp, mxp, mat, small)))
+    PetscCall(Repeat(ksp, mxp, A, mat, history));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -64,11 +64,16 @@ static PetscErrorCode Wish(PC pc, PC_MXP *mxp, const MxpStageKind *kind, Context
 static PetscErrorCode Take(MxpLease *lease, PC pc, const MxpStageKind *kind, Context c)
 {
   PC_MXP   *mxp;
-  PetscBool wanted;
+  PetscBool wanted, coarsened = PETSC_FALSE;
 
   PetscFunctionBegin;
   PetscCall(PCMXPGetState(pc, &mxp));
   if (mxp->lease) PetscFunctionReturn(PETSC_SUCCESS);
+  mxp->pc = pc;
+  PetscTryMethod(pc, MXP_RETREAT, (PC, PetscBool, PetscBool *), (pc, PETSC_FALSE, &coarsened));
+  for (const PC_MXP *listed = lease->coarsened; listed; listed = listed->nextCoarsened) coarsened = (PetscBool)(coarsened && listed != mxp);
+  if (coarsened) mxp->nextCoarsened = lease->coarsened;
+  if (coarsened) lease->coarsened = mxp;
   PetscCall(Wish(pc, mxp, kind, c, &wanted));
   if (wanted) {
     /* A failed setup is PETSc's to report. */
@@ -80,7 +85,6 @@ static PetscErrorCode Take(MxpLease *lease, PC pc, const MxpStageKind *kind, Con
   if (mxp->stage.obstacle) mxp->why = mxp->stage.obstacle;
   if (!wanted || mxp->stage.obstacle) PetscFunctionReturn(PETSC_SUCCESS);
   mxp->lease               = lease;
-  mxp->pc                  = pc;
   mxp->next                = lease->first;
   mxp->stockApply          = pc->ops->apply;
   mxp->stockRichardson     = pc->ops->applyrichardson;
@@ -192,7 +196,7 @@ static PetscErrorCode Walk(MxpLease *lease, PC pc, Context c)
 /* Blocks may differ from rank to rank, and the solver must decide alike on all. */
 static PetscErrorCode Summarize(MxpLease *lease)
 {
-  int summary[] = {0, (int)lease->asked, -MxpBits(MXP_PRECISION_DOUBLE)};
+  int summary[] = {0, (int)lease->asked, -MxpBits(MXP_PRECISION_DOUBLE), lease->coarsened != NULL};
 
   PetscFunctionBegin;
   for (const PC_MXP *mxp = lease->first; mxp; mxp = mxp->next) {
@@ -200,10 +204,11 @@ static PetscErrorCode Summarize(MxpLease *lease)
     summary[0] = 1;
     summary[2] = PetscMax(summary[2], -MxpBits(mxp->stage.values));
   }
-  PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, summary, 3, MPI_INT, MPI_MAX, lease->comm));
-  lease->active = (PetscBool)summary[0];
-  lease->asked  = (PetscBool)summary[1];
-  lease->values = MxpWithBits(-summary[2]);
+  PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, summary, 4, MPI_INT, MPI_MAX, lease->comm));
+  lease->active   = (PetscBool)summary[0];
+  lease->asked    = (PetscBool)summary[1];
+  lease->values   = MxpWithBits(-summary[2]);
+  lease->retreats = (PetscBool)summary[3];
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -233,6 +238,19 @@ PetscErrorCode MxpLeaseWiden(MxpLease *lease, int steps, const char *reason)
   }
   lease->mode = mode;
   PetscCall(Summarize(lease));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Collective. Gives the PCs the levels that they would have in stock PETSc, for this solve and later ones. */
+PetscErrorCode MxpLeaseRetreat(MxpLease *lease)
+{
+  PetscBool could;
+
+  PetscFunctionBegin;
+  for (const PC_MXP *mxp = lease->coarsened; mxp; mxp = mxp->nextCoarsened)
+    PetscUseMethod(mxp->pc, MXP_RETREAT, (PC, PetscBool, PetscBool *), (mxp->pc, PETSC_TRUE, &could));
+  lease->coarsened = NULL;
+  lease->retreats  = PETSC_FALSE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

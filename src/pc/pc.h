@@ -14,11 +14,16 @@ typedef struct {
   MxpMode      mode;
   MPI_Comm     comm;
   PC_MXP      *first;
-  PC_MXP      *whole;  /* the one that is all of the solver's preconditioner, if there is one */
-  PetscBool    active; /* this and the rest hold for all ranks together */
-  PetscBool    asked;  /* the user has named a precision, or PCMXP */
-  MXPPrecision values; /* the narrowest */
+  PC_MXP      *whole;     /* the one that is all of the solver's preconditioner, if there is one */
+  PC_MXP      *coarsened; /* the first of those whose levels the plugin has chosen */
+  PetscBool    active;    /* this and the rest hold for all ranks together */
+  PetscBool    asked;     /* the user has named a precision, or PCMXP */
+  PetscBool    retreats;  /* some PC could go back to the levels that stock would have */
+  MXPPrecision values;    /* the narrowest */
 } MxpLease;
+
+/* The method of a PC that has levels of the plugin's choice */
+#define MXP_RETREAT "PCMXPRetreat_C"
 
 /* Who takes a lease */
 typedef struct {
@@ -49,7 +54,7 @@ struct PC_MXP {
 
   /* During a lease */
   MxpLease *lease;
-  PC_MXP   *next;
+  PC_MXP   *next, *nextCoarsened;
   MxpWish   wish;
   PC        pc;
   MatState  prepared; /* what the PC was set up from */
@@ -66,6 +71,8 @@ PETSC_INTERN PetscErrorCode PCMXPRegisterType(void);
 
 PETSC_INTERN PetscErrorCode PCMXPUploadForSetUp(PC, MxpDevice *);
 PETSC_INTERN PetscErrorCode MxpChebyshevSetUp(KSP, PetscErrorCode (*)(KSP), Vec *);
+PETSC_INTERN PetscErrorCode MxpChebyshevHasGAMGBounds(KSP, PetscBool *);
+PETSC_INTERN void           MxpChebyshevSetGAMGBounds(KSP, PetscReal, PetscReal);
 
 PETSC_INTERN PetscErrorCode PCMXPDeferFactors(KSP, MxpDevice *);
 PETSC_INTERN PetscErrorCode PCMXPFindDebt(PC, MxpDebt **);
@@ -80,6 +87,7 @@ PETSC_INTERN PetscErrorCode PCMXPApplyToVecs(PC_MXP *, MxpMode, Vec, Vec);
 
 PETSC_INTERN PetscErrorCode MxpLeaseBegin(MxpLease *, PC, MxpTenant);
 PETSC_INTERN PetscErrorCode MxpLeaseWiden(MxpLease *, int, const char *);
+PETSC_INTERN PetscErrorCode MxpLeaseRetreat(MxpLease *);
 PETSC_INTERN void           MxpLeaseEnd(MxpLease *);
 
 static inline PetscBool MxpLeaseRounds(const MxpLease *lease)

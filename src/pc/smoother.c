@@ -73,6 +73,29 @@ PetscErrorCode MxpChebyshevSetUp(KSP ksp, PetscErrorCode (*setUp)(KSP), Vec *noi
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Whether a solver is Chebyshev with plain Jacobi and bounds from GAMG, and nobody has asked how it should estimate its own */
+PetscErrorCode MxpChebyshevHasGAMGBounds(KSP ksp, PetscBool *has)
+{
+  const Chebyshev *data = ksp->data;
+  PCJacobiType     type;
+  PetscBool        steps, method;
+
+  PetscFunctionBegin;
+  *has =
+      (PetscBool)(MxpIsType(ksp, KSPCHEBYSHEV) && MxpIsType(ksp->pc, PCJACOBI) && ksp->pc->mat == ksp->pc->pmat && !data->estimator && data->fromGAMG.high > 0);
+  if (!*has) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(PCJacobiGetType(ksp->pc, &type));
+  PetscCall(PetscOptionsHasName(NULL, ((PetscObject)ksp)->prefix, "-esteig_ksp_max_it", &steps));
+  PetscCall(PetscOptionsHasName(NULL, ((PetscObject)ksp)->prefix, "-esteig_ksp_type", &method));
+  *has = (PetscBool)(type == PC_JACOBI_DIAGONAL && !steps && !method && data->noisy);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+void MxpChebyshevSetGAMGBounds(KSP ksp, PetscReal low, PetscReal high)
+{
+  ((Chebyshev *)ksp->data)->fromGAMG = (Interval){low, high};
+}
+
 static PetscReal EndOf(Interval interval, int end)
 {
   return end ? interval.high : interval.low;

@@ -8,6 +8,10 @@
 
 #define MXP_MAX_NODE 16 /* unknowns */
 
+/* An edge crosses a jump in the coefficients if it is weaker than this, and the weights of its nodes differ by over this factor. */
+#define MXP_WEAK 0.01
+#define MXP_JUMP 10
+
 /* A node's key is 0 once it cannot be a root, and has this bit once it is one. */
 #define MXP_ROOT 0x80000000U
 
@@ -15,6 +19,7 @@ typedef struct {
   MxpRows        matrix, graph; /* the graph has the strong edges between nodes, and their strengths */
   int            size;          /* of a node */
   double         threshold;
+  int32_t       *jumps;      /* is set if an edge crosses a jump. If NULL, such edges are left out. */
   double        *weight;     /* by node: one over the root of the size of its own block */
   const int32_t *ghostStart; /* optional: of the rows' entries for other ranks */
   uint32_t      *key;
@@ -32,6 +37,24 @@ MXP_INLINE void MxpWeighNodesItem(const MxpWeighNodesArgs *a, int64_t node)
     for (int32_t e = MxpBisect(m->column, m->start[row], end, first); e < end && m->column[e] < first + a->size; e++) sum += fabs(m->values[e]);
   }
   a->weight[node] = sum > 0 ? 1 / sqrt(sum) : 0;
+}
+
+/* In place. Jacobi takes a zero on the diagonal for a one. */
+typedef struct {
+  double *diagonal;
+} MxpInvertRootsArgs;
+
+MXP_INLINE void MxpInvertRootsItem(const MxpInvertRootsArgs *a, int64_t i)
+{
+  a->diagonal[i] = a->diagonal[i] == 0 ? 1 : 1 / sqrt(fabs(a->diagonal[i]));
+}
+
+MXP_INLINE bool MxpIsStrong(const MxpLinkNodesArgs *a, double strength, double one, double other)
+{
+  if (strength <= a->threshold) return false;
+  if (!(strength < MXP_WEAK && MXP_MAX(one, other) > MXP_JUMP * MXP_MIN(one, other))) return true;
+  if (a->jumps) *a->jumps = 1;
+  return a->jumps != NULL;
 }
 
 /* Distinct for distinct nodes, and never 0 */
@@ -63,7 +86,7 @@ MXP_INLINE void MxpLinkNodesItem(const MxpLinkNodesArgs *a, int64_t node)
       at[r] = e;
     }
     const double strength = other < 0 ? 0 : sum * a->weight[node] * a->weight[other];
-    if (other >= 0 && other != node && !(strength <= a->threshold)) {
+    if (other >= 0 && other != node && MxpIsStrong(a, strength, a->weight[node], a->weight[other])) {
       if (g->column) g->column[g->start[node] + edges] = other;
       if (g->column) g->values[g->start[node] + edges] = strength;
       edges++;

@@ -1,0 +1,12 @@
+#include "market.h"
+#include "../harness/files.h"
+
+PetscErrorCode TestReadMarket(const char path[], Mat *A)
+{
+  Failure failure = {0};
+
+  PetscFunctionBeginUser;
+  PetscCall(MarketReadMatrix(path, A, &failure));
+  PetscCheck(!failure.code, PETSC_COMM_WORLD, failure.code, "%s: %s", path, failure.text);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
