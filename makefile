@@ -156,7 +156,10 @@ $(LIBRARY): $(OBJECTS)
 
 # ---- Programs
 
-TESTS     := $(patsubst %.c,$(BUILD)/%,$(filter-out $(if $(SCALARS),,tests/test_complex.c),$(wildcard tests/test_*.c)))
+# The plugin's own setups are for the real scalars of the newest PETSc, as are the tutorials that the tests build.
+NEWEST    := $(if $(SCALARS),,$(filter $(FOUND_VERSION).%,$(PETSC_RELEASE)))
+UNFIT     := $(if $(SCALARS),,complex) $(if $(NEWEST),,gamg galerkin deferred)
+TESTS     := $(patsubst %.c,$(BUILD)/%,$(filter-out $(UNFIT:%=tests/test_%.c),$(wildcard tests/test_*.c)))
 BENCH     := $(BUILD)/benchmarks/bench
 HARNESS   := $(BUILD)/harness/mxpcheck
 EXAMPLES  := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
@@ -172,6 +175,7 @@ $(TESTS) $(BENCH) $(HARNESS): %: %.o $(BUILD)/benchmarks/problems.o $(LIBRARY)
 	$(call quiet,LD) $(CC) $(filter %.o,$^) -o $@ $(PLUGIN) $(PETSC_LINK) $(MORE_LINK) $(LDFLAGS)
 $(TESTS): $(BUILD)/tests/support.o $(BUILD)/tests/system.o
 $(BUILD)/tests/test_changes: $(BUILD)/tests/changes.o
+$(BUILD)/tests/test_gamg: $(BUILD)/tests/market.o $(BUILD)/harness/market.o $(BUILD)/harness/attempt.o
 $(BUILD)/tests/test_verdict: $(BUILD)/harness/verdict.o
 $(BENCH): $(addprefix $(BUILD)/benchmarks/,measure.o vectors.o report.o cuda.o)
 $(HARNESS): $(HARNESS_OBJECTS)
@@ -190,14 +194,11 @@ bench: $(BENCH)
 	$(BENCH) $(BENCH_OPTIONS)
 
 RUN_TESTS = $(PYTHON3) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' --index-bits $(PETSC_INDEX_SIZE) \
-  $(if $(SCALARS),--complex) $(if $(SANITIZE),--sanitized) $(TEST_OPTIONS)
+  $(if $(SCALARS),--complex) $(if $(NEWEST),--setups) $(if $(SANITIZE),--sanitized) $(TEST_OPTIONS)
 
-# Tests beyond the core build the tutorials of one release, which are for real scalars.
-ALL_TESTS := $(if $(SCALARS),,$(filter $(FOUND_VERSION).%,$(PETSC_RELEASE)))
-
-test: $(if $(ALL_TESTS),programs)
+test: $(if $(NEWEST),programs)
 test test-core: $(LIBRARY) $(TESTS) $(HARNESS) $(EXAMPLES)
-	$(RUN_TESTS) $(if $(and $(ALL_TESTS),$(filter test,$@)),,--core) $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
+	$(RUN_TESTS) $(if $(and $(NEWEST),$(filter test,$@)),,--core) $(if $(MATRICES),--matrices $(MATRICES)) $(if $(search),--search '$(search)')
 
 include $(wildcard mk/*.mk)
 

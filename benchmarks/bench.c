@@ -1,5 +1,5 @@
 static const char help[] = "Times stock PETSc beside the plugin, in one run and through PETSc's public calls.\n\
-  -problems a,b,...  from benchmarks/problems.c; by default all but contrast7 and plate13\n\
+  -problems a,b,...  from benchmarks/problems.c; by default all but contrast7, anisotropic7 and plate13\n\
   -methods a,b,...   KSP types; by default cg, and gmres and bcgs for a problem that is not symmetric\n\
   -pcs a,b,...       time only solves with these PC types, on each of the problems; mg is geometric\n\
   -pcs_only          time only the usual pairs of a problem and a preconditioner\n\
@@ -103,6 +103,7 @@ static PetscErrorCode Measure(Bench *b, Task task, PetscReal rows)
   PetscCall(ProblemGetFullRows(task.problem, &full));
   if (rows <= 0) rows = task.rows > 0 ? task.rows : full;
   PetscCall(ProblemCreate(PETSC_COMM_WORLD, task.problem, rows / full, &reference));
+  if (task.pc) PetscCall(ProblemSetBlockSize(task.problem, reference));
   PetscCall(MatGetSize(reference, &actual, NULL));
   PetscCall(MatGetInfo(reference, MAT_GLOBAL_SUM, &info));
   for (PetscInt m = 0; m < methods.count; m++) {

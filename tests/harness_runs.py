@@ -292,9 +292,13 @@ def complex_matrices(listed, paths):
         yield "matrices-complex", ranks, f"{paths(listed)} {TIGHT} -repeats 0 {lists}", check, 0
 
 
-def real_matrices(folder, is_complex):
+def listed_matrices(folder):
     with (folder / "INDEX.tsv").open() as index:
-        listed = list(csv.DictReader(index, delimiter="\t"))
+        return list(csv.DictReader(index, delimiter="\t"))
+
+
+def real_matrices(folder, is_complex):
+    listed = listed_matrices(folder)
 
     def paths(rows):
         return shlex.join(str(folder / row["file"]) for row in rows)

@@ -40,6 +40,20 @@ def program_runs(args, backend):
                 yield Run(f"{name}-simd{bits}", backend, 1, command)
 
 
+def setup_runs(args, backend):
+    tests = args.build / "tests"
+    gamg = [tests / "test_gamg"]
+    if args.matrices:
+        listed = harness_runs.listed_matrices(args.matrices)
+        definite = [str(args.matrices / row["file"]) for row in listed if row["class"] == "SPD"]
+        gamg += ["-matrices", ",".join(definite)]
+    for ranks in (1, 3 if backend != "cpu-as-gpu" else 2):
+        yield Run("gamg", backend, ranks, gamg)
+        if backend != "cpu":  # which leaves these to PETSc
+            yield Run("galerkin", backend, ranks, [tests / "test_galerkin"])
+            yield Run("deferred", backend, ranks, [tests / "test_deferred"])
+
+
 def unmodified_runs(args, backend):
     """Programs that know nothing of the plugin"""
     load, tutorials = ["-dll_append", args.library], args.build / "tutorials"
@@ -116,6 +130,7 @@ def main():
     parser.add_argument("--matrices", type=path, help="Matrix Market files, with an INDEX.tsv")
     parser.add_argument("--index-bits", type=int, default=32, help="of PetscInt")
     parser.add_argument("--complex", action="store_true", help="PETSc's scalars are")
+    parser.add_argument("--setups", action="store_true", help="the plugin has its own")
     parser.add_argument("--sanitized", action="store_true", help="the programs are")
     parser.add_argument("--core", action="store_true", help="leave out tutorials, clients, manual")
     parser.add_argument("--search", default="", help="a pattern for 'name backend ranks'")
@@ -134,6 +149,8 @@ def main():
     for backend in BACKENDS:
         runs = [*program_runs(args, backend), *preconditioner_examples(args, backend)]
         runs += fault_runs.runs(args, backend)
+        if args.setups:
+            runs += setup_runs(args, backend)
         if not args.core:
             runs += [*unmodified_runs(args, backend), *tutorial_runs.runs(args, backend)]
             runs += [*client_runs.runs(args, backend), *manual.runs(args, backend)]

@@ -27,7 +27,7 @@ static PetscErrorCode ExpectView(const System *system, const char words[])
   PetscFunctionBeginUser;
   PetscCall(TestView((PetscObject)PCOf(&system->ours), PETSC_VIEWER_DEFAULT, &text));
   Expect(!text || strstr(text, words), "%s: no \"%s\" in %s", system->text, words, text);
-  PetscCall(PetscFree(text));
+  free(text);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -73,10 +73,13 @@ static PetscErrorCode ExpectSameLevels(const System *system)
 static PetscErrorCode CreateWithRows(const char name[], PetscReal rows, System *system)
 {
   PetscReal full;
+  Mat       A;
 
   PetscFunctionBeginUser;
   PetscCall(ProblemGetFullRows(name, &full));
-  PetscCall(SystemCreateProblem(name, rows / full, system));
+  PetscCall(TestProblem(name, rows / full, &A, NULL));
+  PetscCall(ProblemSetBlockSize(name, A));
+  PetscCall(SystemCreate(A, system));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -1,1 +1,0 @@
-$(BUILD)/tests/test_gamg: $(BUILD)/tests/market.o $(BUILD)/harness/market.o $(BUILD)/harness/attempt.o
