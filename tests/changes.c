@@ -454,7 +454,7 @@ static PetscErrorCode DeviceArray(Subject *s)
 /* On a duplicate, because PETSc keeps the room for stored values when the pattern grows */
 static PetscErrorCode RetrieveValues(Subject *s)
 {
-  Mat B;
+  Mat B = NULL;
 
   PetscFunctionBeginUser;
   PetscCall(CreateOther(s, Scale, &B));

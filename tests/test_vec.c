@@ -214,7 +214,7 @@ static PetscErrorCode AddressOf(Vec v, char **address)
 /* The two halves meet inside a block. */
 static PetscErrorCode PartsAreNotCopies(void)
 {
-  char    *whole, *address;
+  char    *whole = NULL, *address = NULL;
   Vec      v, part[2];
   IS       is[2];
   PetscInt first;

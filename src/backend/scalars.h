@@ -101,13 +101,12 @@ MXP_INLINE MxpScalar MxpProductOf(MxpScalar a, MxpScalar b)
 
 MXP_INLINE MxpScalar MxpQuotient(MxpScalar a, MxpScalar b)
 {
-  const double size   = fabs(b.part[0]) + fabs(b.part[MXP_PARTS - 1]);
+#if MXP_PARTS == 1
+  a.part[0] /= b.part[0];
+#else
+  const double size   = fabs(b.part[0]) + fabs(b.part[1]);
   double       square = 0;
 
-  if (MXP_PARTS == 1) {
-    a.part[0] /= b.part[0];
-    return a;
-  }
   MXP_FOR_PARTS(p)
   {
     b.part[p] /= p ? -size : size;
@@ -115,6 +114,7 @@ MXP_INLINE MxpScalar MxpQuotient(MxpScalar a, MxpScalar b)
   }
   a = MxpProductOf(a, b);
   MXP_FOR_PARTS(p) a.part[p] /= square * size;
+#endif
   return a;
 }
 

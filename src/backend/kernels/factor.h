@@ -17,7 +17,7 @@ enum {
   MXP_TRIANGLES
 };
 
-/* Without its unit diagonal. Entries run from the far columns to the near ones, whose results tend to come last. */
+/* Without its unit diagonal. A row has its padding first, and then its entries in the order in which the sweep reaches their slots. */
 typedef struct {
   int64_t *start; /* by slice, and one more, in units of the height */
   int32_t *slot;  /* of the entry's column; negative for padding */
@@ -146,14 +146,22 @@ MXP_INLINE void MxpPackFactorsItem(const MxpPackFactorsArgs *a, int64_t slot)
 
   f->inverse[slot] = inverse;
   MXP_FOR(which, MXP_TRIANGLES) {
-    const MxpTriangle *t = &f->triangle[which];
+    const MxpTriangle *t     = &f->triangle[which];
+    const int64_t      width = t->start[slice + 1] - t->start[slice], top = t->start[slice] * f->height + slot % f->height;
+    double            *value = (double *)t->values.data;
 
-    for (int64_t k = 0; k < t->start[slice + 1] - t->start[slice]; k++) {
-      const int64_t at = (t->start[slice] + k) * f->height + slot % f->height, e = which == MXP_LOWER ? first + k : end - 1 - k;
-      const bool    held = which == MXP_LOWER ? e < diagonal : e > diagonal;
+    for (int64_t k = 0; k < width; k++) {
+      const int64_t e    = which == MXP_LOWER ? diagonal - width + k : diagonal + width - k;
+      const bool    held = e >= first && e < end;
+      const int32_t own  = held ? a->slotOf[MxpIndex(p, p->column, e)] : -1;
+      int64_t       at   = top + k * f->height;
 
-      t->slot[at]                    = held ? a->slotOf[MxpIndex(p, p->column, e)] : -1;
-      ((double *)t->values.data)[at] = held ? a->values[e] * (which == MXP_LOWER ? 1 : inverse) : 0;
+      for (; held && at > top && t->slot[at - f->height] >= 0 && (t->slot[at - f->height] > own) == (which == MXP_LOWER); at -= f->height) {
+        t->slot[at] = t->slot[at - f->height];
+        value[at]   = value[at - f->height];
+      }
+      t->slot[at] = own;
+      value[at]   = held ? a->values[e] * (which == MXP_LOWER ? 1 : inverse) : 0;
     }
   }
 }
@@ -178,45 +186,50 @@ typedef struct {
 } MxpSweepArgs;
 
 #define MXP_SWEEP_DEPTH    (MXP_GPU ? 16 : 1) /* the most entries of a row whose loads are in flight together */
+#define MXP_SWEEP_LAST     4                  /* of those, which are waited for apart: a look at few takes less time */
 #define MXP_SWEEP_PATIENCE (1 << 24)          /* looks at a slot, which take seconds. A sweep then gives NaN rather than hang. */
 
-/* Reads the results of some slots, once they are there. That of padding is a zero. */
-MXP_INLINE void MxpAwaitSlots(const double *solved, const int depth, const int32_t slot[MXP_SWEEP_DEPTH], double x[MXP_SWEEP_DEPTH])
+/* Takes the terms from first to before end from the sum, once the results of their slots are there. That of padding is a zero. */
+MXP_INLINE double MxpAwaitTerms(const volatile double *solved, const int first, const int end, const int32_t slot[], const double value[], double x[],
+                                double sum)
 {
-  bool waiting = MXP_GPU;
+  for (int look = 0; MXP_GPU; look++) {
+    bool waiting = false;
 
-  MXP_FOR(u, MXP_SWEEP_DEPTH)
-    if (u < depth) x[u] = slot[u] < 0 ? -0.0 : MXP_GPU ? 0.0 : solved[slot[u]];
-  for (int look = 0; waiting && look < MXP_SWEEP_PATIENCE; look++) {
-    waiting = false;
     MXP_FOR(u, MXP_SWEEP_DEPTH)
-      if (u < depth && !MxpDoubleBits(x[u])) x[u] = ((const volatile double *)solved)[slot[u]];
+      if (u >= first && u < end && !MxpDoubleBits(x[u])) waiting = true;
+    if (!waiting) break;
+    if (look == MXP_SWEEP_PATIENCE) return NAN;
     MXP_FOR(u, MXP_SWEEP_DEPTH)
-      if (u < depth && !MxpDoubleBits(x[u])) waiting = true;
+      if (u >= first && u < end && !MxpDoubleBits(x[u])) x[u] = solved[slot[u]];
   }
-  if (waiting) x[0] = NAN;
+  MXP_FOR(u, MXP_SWEEP_DEPTH)
+    if (u >= first && u < end) sum -= value[u] * x[u];
+  return sum;
 }
 
-/* Takes depth entries, of which count are left, times the results of their slots from the sum. */
-MXP_INLINE double MxpSweepEntries(const MxpSweepArgs *a, const MXPPrecision precision, const int depth, int64_t at, int count, double sum)
+/* Takes depth entries, of which the first few may lie before the row, times the results of their slots from the sum. */
+MXP_INLINE double MxpSweepEntries(const MxpSweepArgs *a, const MXPPrecision precision, const int depth, int64_t at, int before, double sum)
 {
-  const MxpTriangle *t = &a->triangle;
+  const MxpTriangle *t     = &a->triangle;
+  const int          early = MXP_MAX(depth - MXP_SWEEP_LAST, 0);
   int32_t            slot[MXP_SWEEP_DEPTH];
   double             value[MXP_SWEEP_DEPTH], x[MXP_SWEEP_DEPTH];
 
   MXP_FOR(u, MXP_SWEEP_DEPTH)
     if (u < depth) {
       const int64_t entry = at + (int64_t)u * MXP_HEIGHT(a);
+      const bool    held  = !MXP_GPU || u >= before;
 
-      slot[u]  = u < count ? MXP_READ_ONCE(t->slot + entry) : -1;
-      value[u] = u >= count                          ? 0
+      slot[u]  = held ? MXP_READ_ONCE(t->slot + entry) : -1;
+      value[u] = !held                               ? 0
                  : precision == MXP_PRECISION_DOUBLE ? MXP_READ_ONCE((const double *)t->values.data + entry)
                                                      : MXP_READ_ONCE((const float *)t->values.data + entry);
     }
-  MxpAwaitSlots(a->solved, depth, slot, x);
   MXP_FOR(u, MXP_SWEEP_DEPTH)
-    if (u < depth) sum -= value[u] * x[u];
-  return sum;
+    if (u < depth) x[u] = slot[u] < 0 ? -0.0 : MXP_GPU ? ((const volatile double *)a->solved)[slot[u]] : a->solved[slot[u]];
+  sum = MxpAwaitTerms(a->solved, 0, early, slot, value, x, sum);
+  return MxpAwaitTerms(a->solved, early, depth, slot, value, x, sum);
 }
 
 /* A slot of the slice that is this far into the sweep */
@@ -230,7 +243,7 @@ MXP_INLINE void MxpSweepSlot(const MxpSweepArgs *a, const MXPPrecision precision
 
   if (row < 0) return;
   double sum = a->forward ? MXP_READ_ONCE(a->inverse + slot) * MXP_READ_ONCE(a->forward + slot) : a->scale * MXP_READ(a->b + row);
-  for (int k = 0; k < width; k += depth) sum = MxpSweepEntries(a, precision, depth, (start + k) * height + lane, width - k, sum);
+  for (int k = -((depth - width % depth) % depth); k < width; k += depth) sum = MxpSweepEntries(a, precision, depth, (start + k) * height + lane, -k, sum);
   ((volatile double *)a->solved)[slot] = MXP_GPU && sum == 0 ? -0.0 : sum;
   if (a->forward) a->x[row] = sum;
 }
