@@ -3,7 +3,7 @@
 TUTORIALS := $(addprefix $(BUILD)/tutorials/,$(shell sed -n 's/^\([a-z][^ ]*\).*/\1/p' tests/tutorials.txt))
 
 .PHONY: tutorials time-tutorials
-programs: $(if $(ALL_TESTS),$(TUTORIALS))
+programs: $(if $(NEWEST),$(TUTORIALS))
 
 $(TUTORIALS): $(BUILD)/tutorials/%: $(BUILD)/c.settings | $(RELEASE)/configure
 	$(call quiet,CC) $(CC) $(CC_FLAGS) -O1 -g0 -w $(INCLUDES) $(RELEASE)/src/$*.c -o $@ $(PETSC_LINK) $(LDFLAGS)

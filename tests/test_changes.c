@@ -150,8 +150,9 @@ static PetscErrorCode OneChange(const Change *change)
 }
 
 /* One rank can go on after a failure, and so shows all that there are. */
-static PetscErrorCode Count(PetscErrorCode code, int *failed)
+static PetscErrorCode Count(PetscErrorCode code, const char name[], int *failed)
 {
+  if (code) (void)fprintf(stderr, "Failed in %s\n", name);
   *failed += code != PETSC_SUCCESS;
   return TestRanks > 1 ? code : PETSC_SUCCESS;
 }
@@ -163,7 +164,7 @@ static PetscErrorCode EachChange(void)
 
   PetscFunctionBeginUser;
   PetscCall(PetscOptionsGetString(NULL, NULL, "-change", only, sizeof(only), NULL));
-  for (size_t c = 0; c < ChangeCount; c++) PetscCall(Count(strstr(Changes[c].name, only) ? OneChange(&Changes[c]) : PETSC_SUCCESS, &failed));
+  for (size_t c = 0; c < ChangeCount; c++) PetscCall(Count(strstr(Changes[c].name, only) ? OneChange(&Changes[c]) : PETSC_SUCCESS, Changes[c].name, &failed));
   Expect(!failed, "%d changes", failed);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -203,7 +204,7 @@ static PetscErrorCode Sequences(void)
   for (PetscInt seed = first; seed < first + count; seed++) {
     Pair p;
 
-    PetscCall(Count(Sequence((uint64_t)seed, &p), &failed));
+    PetscCall(Count(Sequence((uint64_t)seed, &p), p.history, &failed));
     solves += p.solves;
     converged += p.converged;
   }

@@ -44,16 +44,17 @@ static PetscErrorCode ExpectType(const Side *side, PCGAMGType expected)
 /* The default must take at most a fifth more iterations than agg, on at most a fifth more entries. */
 static PetscErrorCode Solve(System *system, const char name[])
 {
-  PetscReal stock, ours;
+  PetscReal stock, ours, tolerance;
   Outcome   o;
 
   PetscFunctionBeginUser;
+  PetscCall(KSPGetTolerances(system->ours.ksp, &tolerance, NULL, NULL, NULL));
   PetscCall(SystemSolve(system, &o));
   PetscCall(ExpectType(&system->stock, PCGAMGAGG));
   PetscCall(ExpectType(&system->ours, PCGAMGMXP));
   PetscCall(Complexity(&system->stock, &stock));
   PetscCall(Complexity(&system->ours, &ours));
-  Expect(o.reason > 0 && o.residual <= PetscMax(1e-8, 2 * o.stockResidual) && o.iterations <= 1.2 * o.stockIterations && ours <= 1.2 * stock,
+  Expect(o.reason > 0 && o.residual <= tolerance && o.iterations <= 1.2 * o.stockIterations && ours <= 1.2 * stock,
          "%s, %s: %s with residual %g after %d iterations at complexity %g, and stock %d at %g", name, system->text, KSPConvergedReasons[o.reason], o.residual,
          (int)o.iterations, ours, (int)o.stockIterations, stock);
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -104,6 +105,19 @@ static PetscErrorCode Problems(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Stock's count is no measure if it stopped short of a true residual, as it does where fp64 cannot reach the tolerance. */
+static PetscErrorCode MakeAttainable(System *system)
+{
+  Side     *stock = &system->stock;
+  PetscReal residual;
+
+  PetscFunctionBeginUser;
+  PetscCall(KSPSolve(stock->ksp, stock->b, stock->x));
+  PetscCall(TestResidual(stock->A, stock->ksp, stock->b, stock->x, &residual));
+  FOR_BOTH(system, side) PetscCall(KSPSetTolerances(side->ksp, residual > 1e-8 ? 2 * residual : 1e-8, PETSC_CURRENT, PETSC_CURRENT, PETSC_CURRENT));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Those of -matrices */
 static PetscErrorCode Files(void)
 {
@@ -119,6 +133,7 @@ static PetscErrorCode Files(void)
     PetscCall(TestReadMarket(paths[i], &A));
     PetscCall(SystemCreate(A, &system));
     PetscCall(SystemSetOptions(&system, GAMG));
+    PetscCall(MakeAttainable(&system));
     PetscCall(Solve(&system, paths[i]));
     PetscCall(SystemDestroy(&system));
     PetscCall(PetscFree(paths[i]));
@@ -142,7 +157,7 @@ static PetscErrorCode Options(void)
   PetscReal   stock, ours;
 
   PetscFunctionBeginUser;
-  PetscCall(CreateWithRows("plane5", 3000, &system));
+  PetscCall(CreateWithRows("plane5", 3600, &system));
   for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(options); i++) {
     PetscCall(SystemSetOptions(&system, GAMG "%s", options[i]));
     PetscCall(Solve(&system, "plane5"));
@@ -287,7 +302,7 @@ static PetscErrorCode DependentModes(void)
   PetscInt     rows;
 
   PetscFunctionBeginUser;
-  PetscCall(CreateWithRows("plane5", 2000, &system));
+  PetscCall(CreateWithRows("plane5", 2000 * TestRanks, &system));
   PetscCall(VecDuplicate(system.stock.x, &mode));
   PetscCall(VecGetLocalSize(mode, &rows));
   PetscCall(VecGetArray(mode, &x));

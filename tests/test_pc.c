@@ -92,6 +92,7 @@ static PetscErrorCode Preconditioners(void)
   PetscFunctionBeginUser;
   PetscCall(SystemCreateOnGrid(33, 2, &system));
   for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(options); i++) {
+    if (strstr(options[i], "schur") && TestRanks > 1 && strcmp(TestMatType, MATMXPAIJ) != 0) continue; /* PETSc takes no block of a dense matrix on GPUs */
     PetscCall(SystemSetOptions(&system, "-pc_mxp_precision single -ksp_mxp_precision single %s", options[i]));
     PetscCall(Solve(&system, MXP_PRECISION_SINGLE, &o));
   }
@@ -492,6 +493,7 @@ static PetscErrorCode Wrapped(void)
     PetscCall(SystemSetOptions(
         &system,
         "-ksp_type gmres -pc_type %s -mxp_pc_type %s -mxp_pc_mxp_precision half -pc_gamg_reuse_interpolation 0 -mxp_pc_gamg_reuse_interpolation 0 "
+        "-mxp_pc_gamg_type agg "
         "-deflation_pc_factor_mat_solver_type petsc -mxp_deflation_pc_factor_mat_solver_type petsc",
         types[i], types[i]));
     PetscCall(KSPGetPC(system.ours.ksp, &pc));

@@ -5,8 +5,9 @@
 
   #define GAMG_MXP_KEY "GAMG_MXP"
 
-  /* Of a level's entries. Aggregates stay within a rank, which costs iterations where more than these couple ranks. */
+  /* Aggregates stay within a rank. That costs iterations where more than this share of a level's entries couple ranks, or a rank has fewer rows. */
   #define MOST_CROSSING 0.1
+  #define FEWEST_ROWS   1000
 
 /* PETSc has no getters for these, and does not install their header. They are the beginning of the data of agg. */
 typedef struct {
@@ -83,6 +84,7 @@ static PetscErrorCode FindObstacle(PC pc, Mat A, const char **obstacle)
   PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, sum, MXP_BLOCKS + 1, MPI_DOUBLE, MPI_SUM, PetscObjectComm((PetscObject)A)));
   if (sum[MXP_BLOCKS] > 0) *obstacle = "one rank's part is too large";
   else if (sum[MXP_GHOST] > MOST_CROSSING * (sum[MXP_LOCAL] + sum[MXP_GHOST])) *obstacle = "too many of its entries couple ranks";
+  else if (sum[MXP_GHOST] > 0 && A->rmap->N / A->rmap->size < FEWEST_ROWS) *obstacle = "it has few rows on each rank";
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

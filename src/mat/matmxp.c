@@ -130,6 +130,21 @@ static PetscErrorCode MatRetrieveValues_MXP(Mat A)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* MatResetHash() leaves blocks of the host's type in an MPI matrix of a GPU's. */
+static PetscErrorCode MendBlocks(Mat A, const MxpFamily *family)
+{
+  Mat       blocks[MXP_BLOCKS];
+  PetscBool fits;
+
+  PetscFunctionBegin;
+  PetscCall(MxpIsStockAIJ(A, family, &fits));
+  PetscCall(MxpGetBlocks(A, blocks));
+  for (int b = 0; b < MXP_BLOCKS && fits && family->native && blocks[MXP_GHOST]; b++) {
+    if (MxpIsType(blocks[b], MATSEQAIJ) && blocks[b]->assembled) PetscCall(MatConvert(blocks[b], family->stockMatType, MAT_INPLACE_MATRIX, &blocks[b]));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode MatAssemblyEnd_MXP(Mat A, MatAssemblyType type)
 {
   Mat_MXP *mxp;
@@ -137,6 +152,7 @@ static PetscErrorCode MatAssemblyEnd_MXP(Mat A, MatAssemblyType type)
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
   PetscCall(mxp->stock.assemblyend(A, type));
+  PetscCall(MendBlocks(A, mxp->family));
   /* The first assembly without preallocation puts back the operations from before it, which may be from before we attached. */
   if (A->ops->assemblyend != MatAssemblyEnd_MXP) PetscCall(MatMXPAttach(A, mxp->family, NULL));
   if (A->ops->view != MatView_MXP) {

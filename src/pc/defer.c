@@ -88,7 +88,10 @@ static PetscErrorCode PCSetUp_Deferred(PC pc)
 
   PetscFunctionBegin;
   PetscCall(PCMXPGetState(pc, &mxp));
-  PetscCall(IsPlain(pc, &plain));
+  /* MatAXPY() can put another matrix in the place of this one, with a pattern that PETSc takes for the old. Its factors on a GPU would be garbage. */
+  if (mxp->debt.source != ((PetscObject)pc->pmat)->id) pc->flag = DIFFERENT_NONZERO_PATTERN;
+  mxp->debt.source = ((PetscObject)pc->pmat)->id;
+  if (mxp->debt.device) PetscCall(IsPlain(pc, &plain));
   if (!plain || mxp->lease) PetscFunctionReturn(mxp->debt.owed ? PCMXPPayDebt(pc) : mxp->debt.stock.setup(pc));
   PetscCall(PCFactorSetMatOrderingType(pc, MATORDERINGNATURAL));
   pc->failedreason = PC_NOERROR;
@@ -139,13 +142,12 @@ static PetscErrorCode Defer(PC pc, MxpDevice *device, PetscBool named)
   PetscBool small;
 
   PetscFunctionBegin;
-  if (MxpStageKindOf(pc) != &MxpFactorKind || pc->ops->setup == PCSetUp_Deferred || pc->setupcalled || !pc->pmat || pc->pmat->rmap->size > 1)
+  if (!(MxpIsType(pc, PCILU) || MxpIsType(pc, PCICC)) || pc->ops->setup == PCSetUp_Deferred || pc->setupcalled || !pc->pmat || pc->pmat->rmap->size > 1)
     PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MxpIsSmall(pc->pmat, device, &small));
-  if (!named && (small || !device->gpu)) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(PCMXPGetState(pc, &mxp));
   PetscCall(MxpDebtForget(&mxp->debt));
-  mxp->debt.device = device;
+  mxp->debt.device = !PetscDefined(USE_COMPLEX) && (named || (device->gpu && !small)) ? device : NULL;
   MxpHook(pc->ops, &mxp->debt.stock, setup, PCSetUp_Deferred);
   MxpHook(pc->ops, &mxp->debt.stock, reset, PCReset_Deferred);
   USES(HOOK_USE)
@@ -161,7 +163,7 @@ PetscErrorCode PCMXPDeferFactors(KSP ksp, MxpDevice *device)
   PetscInt count;
 
   PetscFunctionBegin;
-  if (!device->separate || PetscDefined(USE_COMPLEX) || !MXP_OWN_SETUPS) PetscFunctionReturn(PETSC_SUCCESS);
+  if (!device->separate || !MXP_OWN_SETUPS) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(PCMXPFindState(pc, &mxp));
 
   const PetscBool named = (PetscBool)(mxp && mxp->named.count);

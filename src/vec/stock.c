@@ -1,6 +1,6 @@
 /*
-  Stock GPU vectors that are not ours. Most of their operations reach a vector of another type through VecGetArray(). These few
-  take its GPU array without asking, so they are turned to the backend when they are given a narrow one.
+  Stock GPU vectors, alone or under ours. Most of their operations reach a vector of another type through VecGetArray(). These few
+  take its GPU array without asking, or refuse it, so they are turned to the backend when they are given a narrow one or the host's.
 */
 #include "impl.h"
 
@@ -15,25 +15,50 @@ static const struct _VecOps *StockOf(Vec x)
   return &stock[!strncmp(((PetscObject)x)->type_name, VECMPI, strlen(VECMPI))].ops;
 }
 
-static PetscErrorCode VecMDot_Guarded(Vec x, PetscInt count, const Vec y[], PetscScalar dots[])
+/* The first kind of GPU that PETSc supports */
+static const MxpFamily *Family(void)
 {
-  MxpDevice *device = MxpFirstNarrow(count, y);
-
-  return device ? MxpDots(device, "VecMDot", PetscObjectComm((PetscObject)x), PETSC_TRUE, x, count, y, NULL, dots) : StockOf(x)->mdot(x, count, y, dots);
+  return &MxpFamilies[MxpFamilies[MXP_CUDA].native ? MXP_CUDA : MXP_HIP];
 }
 
-static PetscErrorCode VecMDotLocal_Guarded(Vec x, PetscInt count, const Vec y[], PetscScalar dots[])
+/* NULL if all are of the type of x */
+static PetscErrorCode FindDevice(Vec x, PetscInt count, const Vec others[], MxpDevice **device)
 {
-  MxpDevice *device = MxpFirstNarrow(count, y);
-
-  return device ? MxpDots(device, "VecMDotBegin", PETSC_COMM_SELF, PETSC_TRUE, x, count, y, NULL, dots) : StockOf(x)->mdot_local(x, count, y, dots);
+  PetscFunctionBegin;
+  *device = MxpFirstNarrow(count, others);
+  for (PetscInt i = 0; i < count && !*device; i++) {
+    if (!MxpIsType(others[i], ((PetscObject)x)->type_name)) PetscCall(MxpDeviceGet(Family(), device));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode VecDotNorm2_Guarded(Vec s, Vec t, PetscScalar *dot, PetscScalar *square)
-{
-  MxpDevice *device = VecMXPNarrowDevice(t);
+#define DEFINE_GUARD(operation, parameters, arguments, count, others, call) \
+  static PetscErrorCode Guard_##operation parameters \
+  { \
+    MxpDevice *device; \
+    PetscFunctionBegin; \
+    PetscCall(FindDevice(x, count, others, &device)); \
+    PetscCall(device ? call : StockOf(x)->operation arguments); \
+    PetscFunctionReturn(PETSC_SUCCESS); \
+  }
+DEFINE_GUARD(mdot, (Vec x, PetscInt n, const Vec y[], PetscScalar dots[]), (x, n, y, dots), n, y,
+             MxpDots(device, "VecMDot", PetscObjectComm((PetscObject)x), PETSC_TRUE, x, n, y, NULL, dots))
+DEFINE_GUARD(mdot_local, (Vec x, PetscInt n, const Vec y[], PetscScalar dots[]), (x, n, y, dots), n, y,
+             MxpDots(device, "VecMDotBegin", PETSC_COMM_SELF, PETSC_TRUE, x, n, y, NULL, dots))
+DEFINE_GUARD(dotnorm2, (Vec x, Vec y, PetscScalar *dot, PetscScalar *square), (x, y, dot, square), 1, &y, MxpDotNorm2(device, x, y, dot, square))
+DEFINE_GUARD(swap, (Vec x, Vec y), (x, y), 1, &y, MxpSwap(device, x, y))
 
-  return device ? MxpDotNorm2(device, s, t, dot, square) : StockOf(s)->dotnorm2(s, t, dot, square);
+#define GUARDED(X) X(mdot) X(mdot_local) X(dotnorm2) X(swap) X(bindtocpu)
+
+/* Binding resets the operations. */
+static PetscErrorCode Guard_bindtocpu(Vec v, PetscBool bound)
+{
+  PetscFunctionBegin;
+  PetscCall(StockOf(v)->bindtocpu(v, bound));
+#define GUARD_AGAIN(operation) \
+  if (v->ops->operation == StockOf(v)->operation) v->ops->operation = Guard_##operation;
+  GUARDED(GUARD_AGAIN)
+  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 static PetscErrorCode Create(Vec v, int parallel)
@@ -44,9 +69,8 @@ static PetscErrorCode Create(Vec v, int parallel)
   PetscCall(stock[parallel].create(v));
   PetscCall(VecBoundToCPU(v, &bound));
   if (bound) PetscFunctionReturn(PETSC_SUCCESS);
-  MxpHook(v->ops, &stock[parallel].ops, mdot, VecMDot_Guarded);
-  MxpHook(v->ops, &stock[parallel].ops, mdot_local, VecMDotLocal_Guarded);
-  MxpHook(v->ops, &stock[parallel].ops, dotnorm2, VecDotNorm2_Guarded);
+#define GUARD(operation) MxpHook(v->ops, &stock[parallel].ops, operation, Guard_##operation);
+  GUARDED(GUARD)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -60,10 +84,9 @@ static PetscErrorCode VecCreate_MPIGuarded(Vec v)
   return Create(v, 1);
 }
 
-/* Those of the first kind of GPU that PETSc supports */
 PetscErrorCode VecMXPGuardStockTypes(void)
 {
-  const MxpFamily *family = &MxpFamilies[MxpFamilies[MXP_CUDA].native ? MXP_CUDA : MXP_HIP];
+  const MxpFamily *family = Family();
   char             name[32];
 
   PetscFunctionBegin;

@@ -98,7 +98,7 @@ static PetscErrorCode VecCopy_MXP(Vec x, Vec y)
 }
 
 /* One launch cannot write two vectors whose blocks do not line up, or meet. One of them is then written from a copy in double. */
-static PetscErrorCode VecSwap_MXP(Vec x, Vec y)
+PetscErrorCode MxpSwap(MxpDevice *device, Vec x, Vec y)
 {
   const int64_t length = MxpLength(x->map);
   MxpSwapArgs   args;
@@ -106,8 +106,6 @@ static PetscErrorCode VecSwap_MXP(Vec x, Vec y)
   MxpCheck      checks[2];
 
   PetscFunctionBegin;
-  if (x == y) PetscFunctionReturn(PETSC_SUCCESS);
-  DEVICE_OR_STOCK(x, 1, &y, PETSC_FALSE, swap, x, y);
   PetscCall(MxpCheckBegin(x, 1, &y, &checks[0]));
   PetscCall(MxpCheckBegin(y, 1, &x, &checks[1]));
   PetscCall(MxpTaskBegin(device, &task));
@@ -118,6 +116,15 @@ static PetscErrorCode VecSwap_MXP(Vec x, Vec y)
   MxpLaunch(device, Swap, &args);
   PetscCall(MxpTaskEnd(&task, 0));
   for (int i = 0; i < 2; i++) PetscCall(MxpCheckEnd(&checks[i], "VecSwap"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode VecSwap_MXP(Vec x, Vec y)
+{
+  PetscFunctionBegin;
+  if (x == y) PetscFunctionReturn(PETSC_SUCCESS);
+  DEVICE_OR_STOCK(x, 1, &y, PETSC_FALSE, swap, x, y);
+  PetscCall(MxpSwap(device, x, y));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
