@@ -21,6 +21,12 @@
   #define MXP_KEEP_LOOP _Pragma("GCC unroll 1")
 #endif
 
+#if MXP_PARTS > 1
+  #define MXP_CALLED_IF_COMPLEX MXP_CALLED
+#else
+  #define MXP_CALLED_IF_COMPLEX MXP_INLINE
+#endif
+
 #define MXP_FOR_RUN(j)     MXP_FOR(j, MXP_RUN)
 #define MXP_FOR_NUMBERS(k) MXP_FOR(k, MXP_RUN_NUMBERS)
 

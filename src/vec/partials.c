@@ -1,6 +1,10 @@
 /* Merges the partial results of a reduction: those of a kernel's blocks, and then those of the ranks. */
 #include "impl.h"
 
+/* Between launches, a GPU's table holds this NaN. Watching it change takes some microseconds less than waiting for the end of the kernel. */
+#define ABSENT   UINT64_MAX
+#define PATIENCE 100000 /* looks, after which the host waits for the kernel */
+
 static MxpBuffer    tables[MXP_FAMILIES];
 static MPI_Datatype pair;
 static MPI_Op       operations[MXP_MERGES];
@@ -12,22 +16,31 @@ PetscErrorCode MxpPartialsGetTable(MxpDevice *device, MxpPartial **table)
   MxpBuffer *buffer = &tables[device->family - MxpFamilies];
 
   PetscFunctionBegin;
-  PetscCall(MxpReservePinned(device, sizeof(MxpPartial[MXP_MAX_PARTIALS]), buffer));
+  if (!buffer->data) {
+    PetscCall(MxpReservePinned(device, sizeof(MxpPartial[MXP_MAX_PARTIALS]), buffer));
+    memset(buffer->data, 0xff, buffer->bytes);
+  }
   *table = buffer->data;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Waits for the kernel, and merges the first columns of a table of this width. */
+/* Merges the first columns of a table of this width, as its rows arrive. */
 PetscErrorCode MxpPartialsMergeRows(MxpDevice *device, const MxpReduction *reduction, int rows, int width, int columns, MxpPartial merged[])
 {
-  PetscFunctionBegin;
-  PetscCall(MxpDeviceWait(device));
-  for (int c = 0; c < columns; c++) {
-    MxpPartial total = reduction->table[c];
+  const volatile MxpPartial *next = reduction->table;
+  int                        left = device->gpu ? PATIENCE : 0;
 
-    for (int row = 1; row < rows; row++) total = MxpMergePartials(reduction->merge, total, reduction->table[row * width + c]);
-    merged[c] = total;
+  PetscFunctionBegin;
+  for (int row = 0; row < rows; row++) {
+    for (int c = 0; c < width; c++, next++) {
+      while (left && (MxpDoubleBits(next->value) == ABSENT || MxpDoubleBits(next->extra) == ABSENT)) {
+        if (!--left) PetscCall(MxpDeviceWait(device));
+      }
+      const MxpPartial partial = {next->value, next->extra};
+      if (c < columns) merged[c] = row ? MxpMergePartials(reduction->merge, merged[c], partial) : partial;
+    }
   }
+  if (device->gpu) memset(reduction->table, 0xff, (size_t)rows * (size_t)width * sizeof(MxpPartial));
   if (device->gpu) PetscCall(PetscLogGpuToCpuScalar((PetscLogDouble)rows * width * sizeof(MxpPartial)));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

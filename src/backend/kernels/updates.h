@@ -62,7 +62,7 @@ typedef enum {
 } MxpFunction;
 
 /* PETSc's rule for a zero divisor is that 0 / 0 is 1 and all else 0. */
-MXP_CALLED MxpScalar MxpDivide(MxpScalar x, MxpScalar y)
+MXP_CALLED_IF_COMPLEX MxpScalar MxpDivide(MxpScalar x, MxpScalar y)
 {
   return MxpIsZero(y) ? MxpRealNumber(MxpIsZero(x)) : MxpQuotient(x, y);
 }
@@ -72,8 +72,7 @@ MXP_CALLED MxpScalar MxpEvaluate(MxpFunction function, MxpScalar x)
   const double re = x.part[0], im = x.part[MXP_PARTS - 1];
   MxpScalar    y = {{0}};
 
-  if (function == MXP_SQRT_ABS) y.part[0] = sqrt(MxpMagnitude(x));
-  else if (function == MXP_LOG) MXP_FOR_PARTS(p) y.part[p] = p ? atan2(im, re) : log(MXP_PARTS == 1 ? re : MxpMagnitude(x));
+  if (function == MXP_LOG) MXP_FOR_PARTS(p) y.part[p] = p ? atan2(im, re) : log(MXP_PARTS == 1 ? re : MxpMagnitude(x));
   else if (MXP_PARTS == 1 || im == 0) y.part[0] = exp(re);
   else MXP_FOR_PARTS(p) y.part[p] = exp(re) * (p ? sin(im) : cos(im));
   return y;
@@ -117,6 +116,7 @@ MXP_INLINE void MxpUnaryRun(const MxpUnaryArgs *a, const MXPPrecision precision,
   if (a->function == MXP_ABS) MXP_MAP(x, MxpRealNumber(MxpMagnitude(MxpNumberOf(x, k))));
   else if (a->function == MXP_CONJUGATE) MXP_FOR_RUN(j) x[j] = j % MXP_PARTS ? -x[j] : x[j];
   else if (a->function == MXP_RECIPROCAL) MXP_MAP(x, MxpDivide(MxpRealNumber(1), MxpNumberOf(x, k)));
+  else if (a->function == MXP_SQRT_ABS) MXP_MAP(x, MxpRealNumber(sqrt(MxpMagnitude(MxpNumberOf(x, k)))));
   else MXP_MAP(x, MxpEvaluate(a->function, MxpRunHolds(run, k * MXP_PARTS) ? MxpNumberOf(x, k) : MxpRealNumber(1)));
   MxpStoreRun(a->x, precision, run, x);
 }
