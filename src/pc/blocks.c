@@ -100,14 +100,31 @@ static double Condition(PetscInt size, const PetscScalar inverse[], PetscScalar 
   return condition;
 }
 
-/* Room for the blocks, or for those that are chosen. The values are zeros. */
+/* A bound on that norm which takes less time, if the inverse is dominated by its diagonal, and else infinity */
+static double BoundCondition(PetscInt size, const PetscScalar inverse[])
+{
+  double others = 0;
+
+  for (PetscInt j = 0; j < size; j++) {
+    double column = 0;
+
+    for (PetscInt i = 0; i < size; i++) column += i != j ? PetscAbsScalar(inverse[i * size + j]) : 0;
+    others += column / PetscAbsScalar(inverse[j * size + j]);
+  }
+  return others < 1 ? (1 + others) / (1 - others) : INFINITY;
+}
+
+/* Room for the blocks, or for those that are chosen. The caller sets the values. */
 static PetscErrorCode CreateMatrix(PetscInt rows, const Partition *p, const PetscBool chosen[], Mat *A)
 {
-  PetscInt *start, *column, entries = 0;
+  PetscInt    *start, *column, entries = 0;
+  PetscScalar *values;
 
   PetscFunctionBegin;
   for (PetscInt k = 0; k < p->count; k++) PetscCall(PetscIntCast(entries + (chosen && !chosen[k] ? 0 : (PetscCount)SizeOf(p, k) * SizeOf(p, k)), &entries));
-  PetscCall(PetscMalloc2(rows + 1, &start, entries, &column));
+  PetscCall(PetscMalloc((size_t)entries * (sizeof(*values) + sizeof(*column)) + ((size_t)rows + 1) * sizeof(*start), &values));
+  column   = (PetscInt *)(values + entries);
+  start    = column + entries;
   start[0] = entries = 0;
   for (PetscInt k = 0, first = 0; k < p->count; first += SizeOf(p, k++)) {
     for (PetscInt i = 0; i < SizeOf(p, k); i++) {
@@ -115,11 +132,8 @@ static PetscErrorCode CreateMatrix(PetscInt rows, const Partition *p, const Pets
       start[first + i + 1] = entries;
     }
   }
-  PetscCall(MatCreate(PETSC_COMM_SELF, A));
-  PetscCall(MatSetSizes(*A, rows, rows, rows, rows));
-  PetscCall(MatSetType(*A, MATSEQAIJ));
-  PetscCall(MatSeqAIJSetPreallocationCSR(*A, start, column, NULL));
-  PetscCall(PetscFree2(start, column));
+  PetscCall(MatCreateSeqAIJWithArrays(PETSC_COMM_SELF, rows, rows, start, column, values, A));
+  PetscCall(PetscObjectContainerCompose((PetscObject)*A, "MXPArrays", values, PetscCtxDestroyDefault));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -129,6 +143,7 @@ static PetscErrorCode Separate(MxpStage *stage, const Partition *p, PetscScalar 
   Blocks      *blocks = stage->data;
   PetscBool   *kept;
   PetscScalar *work, *exact, *to;
+  const double limit = TOLERATED / MxpRoundoff(stage->values);
 
   PetscFunctionBegin;
   PetscCall(MatDestroy(&blocks->inverse[KEPT]));
@@ -136,7 +151,7 @@ static PetscErrorCode Separate(MxpStage *stage, const Partition *p, PetscScalar 
   if (stage->values == MXP_PRECISION_DOUBLE) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(PetscMalloc2(p->count, &kept, (size_t)p->largest * p->largest, &work));
   for (PetscInt k = 0, at = 0; k < p->count; at += SizeOf(p, k) * SizeOf(p, k), k++) {
-    kept[k] = (PetscBool) !(Condition(SizeOf(p, k), values + at, work) * MxpRoundoff(stage->values) <= TOLERATED);
+    kept[k] = (PetscBool) !(BoundCondition(SizeOf(p, k), values + at) <= limit || Condition(SizeOf(p, k), values + at, work) <= limit);
     blocks->kept += kept[k];
   }
   if (blocks->kept) {
