@@ -16,6 +16,9 @@ def market(body, kind="coordinate real general"):
     return f"%%MatrixMarket matrix {kind}\n{body}".encode()
 
 
+COMPLEX = market("2 2 2\n1 1 1 0\n2 2 1 0.5\n", "coordinate complex general")
+
+
 def stored(dense, zeros=False):
     """The entries of a matrix, by row and column from 0."""
     rows = enumerate(dense)
@@ -23,20 +26,20 @@ def stored(dense, zeros=False):
 
 
 class Binary:
-    """PETSc's binary format, with indices of a struct code: i or q."""
+    """PETSc's binary format, with indices of a struct code, i or q, and 1 or 2 reals a scalar."""
 
-    def __init__(self, index):
-        self.index = index
+    def __init__(self, index, parts=1):
+        self.index, self.parts = index, parts
 
     def pack(self, integers, values=()):
-        return struct.pack(f">{len(integers)}{self.index}{len(values)}d", *integers, *values)
+        reals = [part for value in values for part in (value.real, value.imag)[: self.parts]]
+        return struct.pack(f">{len(integers)}{self.index}{len(reals)}d", *integers, *reals)
 
-    def matrix(self, dense, imaginary=False):
+    def matrix(self, dense):
         entries = stored(dense)
         lengths = [sum(map(bool, row)) for row in dense]
         header = [MAT, len(dense), len(dense[0]), len(entries)]
-        values = [part for value in entries.values() for part in (value, 1)[: 1 + imaginary]]
-        return self.pack([*header, *lengths, *(j for _, j in entries)], values)
+        return self.pack([*header, *lengths, *(j for _, j in entries)], entries.values())
 
     def vector(self, values):
         return self.pack([VEC, len(values)], values)
@@ -51,15 +54,18 @@ class Binary:
             offset += struct.calcsize(f">{count}{code}")
             return list(items)
 
+        def scalars(count):
+            return [complex(*take(self.parts, "d")) for _ in range(count)]
+
         while offset < len(data):
             kind, rows = take(2)
             if kind == VEC:
-                yield take(rows, "d")
+                yield scalars(rows)
                 continue
             _, count = take(2)
             row_of = [i for i, length in enumerate(take(rows)) for _ in range(length)]
             places = zip(row_of, take(count), strict=True)
-            yield dict(zip(places, take(count, "d"), strict=True))
+            yield dict(zip(places, scalars(count), strict=True))
 
 
 def sound_files(binary):
@@ -71,7 +77,8 @@ def sound_files(binary):
     hermitian = "3 3 5\n1 1 4 0\n2 1 -1.5 0\n2 2 5 -0.0\n3 2 0.1 0\n3 3 6 0\n"
     upper = "3 3 5\n1 1 4\n1 2 -1.5\n2 2 5\n2 3 0.1\n3 3 6\n"
     by_column = "3 3\n4\n-2.5\n0\n0\n5\n3e-120\n0.1\n0\n600\n"
-    return {
+    imaginary = {"complex.mtx": (COMPLEX, stored([[1, 0], [0, 1 + 0.5j]]))}
+    return (imaginary if binary.parts > 1 else {}) | {
         "plain.mtx": (plain, general),
         "no-extension": (plain, general),
         'quote",comma.mtx': (plain, general),
@@ -116,15 +123,13 @@ def sound_files(binary):
 
 def unsolvable_files(binary):
     """By name: the contents, and a pattern for the message after the name."""
-    other = Binary("q" if binary.index == "i" else "i")
-    return {
-        "complex.mtx": (
-            market("2 2 2\n1 1 1 0\n2 2 1 0.5\n", "coordinate complex general"),
-            ":4: the values are complex",
-        ),
+    other = Binary("q" if binary.index == "i" else "i", binary.parts)
+    scalars = Binary(binary.index, 3 - binary.parts).matrix(GENERAL)
+    imaginary = {"complex.mtx": (COMPLEX, ":4: the values are complex")}
+    return (imaginary if binary.parts == 1 else {}) | {
         "wide.mtx": (market("2 3 2\n1 1 1\n2 3 1\n"), ": the matrix is 2 by 3, and only lsqr"),
         "packed.mtx.gz": (b"\x1f\x8b\x08\x00", ": the file is compressed"),
-        "complex.dat": (binary.matrix(GENERAL, imaginary=True), ": the values are complex"),
+        "scalars.dat": (scalars, f": the values are {'complex' if binary.parts == 1 else 'real'}"),
         "vector.dat": (binary.vector([1, 2, 3]), ": the file holds a vector"),
         "indices.dat": (other.matrix(GENERAL), r": the indices have \d\d bits"),
         "dense.dat": (binary.pack([MAT, 1, 1, -1], [1]), ": the matrix is in the native dense"),
@@ -178,7 +183,10 @@ def damaged_files(binary):
         "sum.dat": (csr(2, 2, 2, 1, 2, 0, 1), byte + "the rows have 3 entries"),
         "column.dat": (csr(2, 2, 2, 1, 1, 0, 2), byte + "row 1 has the column 2"),
         "order.dat": (csr(2, 2, 2, 2, 0, 1, 0), byte + "row 0 has the column 0"),
-        "short.dat": (binary.matrix(GENERAL)[:-3], byte + "6 values .* has 45 left"),
+        "short.dat": (
+            binary.matrix(GENERAL)[:-3],
+            byte + f"6 values .* has {48 * binary.parts - 3} left",
+        ),
         "nan.dat": (csr(2, 2, 2, 1, 1, 0, 1, values=(1, float("nan"))), byte + ".*not finite"),
         "rhs.dat": (
             binary.matrix(GENERAL) + binary.vector([1, 2]),

@@ -256,7 +256,7 @@ def bad_options(args, binary):
     for name, (options, message) in {
         "nothing": ("", "Name a matrix file"),
         "absent": ("absent.mtx", "absent.mtx: No such file"),
-        "complex": (f"{folder}/complex.mtx {CG}", "the values are complex"),
+        "scalars": (f"{folder}/scalars.dat {CG}", "the values are (complex|real), and this PETSc"),
         "problem": ("-problems nonesuch", "no problem named nonesuch"),
         "method": (f"{SMALL} -methods cg,nonesuch", "KSP type nonesuch"),
         "inner": (f"{SMALL} -pcs bjacobi -sub_pc_type nonesuch", "PC type nonesuch"),
@@ -344,7 +344,7 @@ def cases(args, backend):
         yield from real_matrices(args.matrices, args.complex)
     if backend == "cpu":
         yield lost()
-        binary = files.Binary("q" if args.index_bits == 64 else "i")
+        binary = files.Binary("q" if args.index_bits == 64 else "i", 2 if args.complex else 1)
         for ranks in (1, 3):
             yield from (sound_files(binary, ranks), damaged_files(binary, ranks))
         yield from (stuck_rank(), block_size(binary), *norms())

@@ -91,6 +91,8 @@ def preconditioner_examples(args, backend):
         "convection": "-da_refine 2",
         "reaction": "-da_refine 3",
     }
+    if args.complex:
+        del examples["convection"]  # whose factors stay PETSc's
     for ranks in (1, 2):
         for name, options in examples.items():
             command = [args.build / "examples" / name, *load, *shlex.split(options)]

@@ -177,6 +177,8 @@ static PetscErrorCode Compare(Client *client, const char common[], const Variant
   PetscReal    distance;
 
   PetscFunctionBeginUser;
+  if (!REAL_SCALARS && (strstr(variant->options, "ksp_type cg") || strstr(variant->options, "minres")))
+    PetscFunctionReturn(PETSC_SUCCESS); /* the Jacobians are not Hermitian */
   PetscCall(SystemCreateProblem("diffusion7", 1.3e-5, &system));
   PetscCall(PetscOptionsCreate(&options));
   PetscCall(PetscOptionsInsertString(options, common));
@@ -257,4 +259,4 @@ static PetscErrorCode Optimizers(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Nonlinear), CASE(TimeSteps), CASE(Optimizers), {NULL}};
+const TestCase TestCases[] = {CASE(Nonlinear), CASE(TimeSteps), CASE_IF(REAL_SCALARS, Optimizers), {NULL}};

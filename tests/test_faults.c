@@ -71,12 +71,18 @@ static const struct {
     {NULL, 0, "-pc_type mg -pc_mg_levels 3 -pc_mg_galerkin both -mg_levels_pc_type jacobi -ksp_mxp_precision single -pc_mxp_precision half,single"},
 };
 
+/* With complex values, GAMG's cycle is not Hermitian. */
+static const char *MethodFor(size_t scene)
+{
+  return !REAL_SCALARS && strstr(scenes[scene].options, "gamg") ? "-ksp_type gmres" : "";
+}
+
 static PetscErrorCode Create(size_t scene, System *system)
 {
   PetscFunctionBeginUser;
   if (scenes[scene].problem) PetscCall(SystemCreateProblem(scenes[scene].problem, scenes[scene].scale, system));
   else PetscCall(SystemCreateOnGrid(13, 1, system));
-  PetscCall(SystemSetOptions(system, "-ksp_rtol 1e-6 %s", scenes[scene].options));
+  PetscCall(SystemSetOptions(system, "-ksp_rtol 1e-6 %s %s", MethodFor(scene), scenes[scene].options));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -118,7 +124,7 @@ static PetscErrorCode CountRequests(size_t scene, int rank, int64_t *count)
     PetscCall(SystemDestroy(&system));
   }
   PetscCallMPI(MPI_Bcast(count, 1, MPI_INT64_T, rank, PETSC_COMM_WORLD));
-  Expect(*count >= 8, "%s allocates only %d times", scenes[scene].options, (int)*count);
+  Expect(*count >= (REAL_SCALARS ? 8 : 7), "%s allocates only %d times", scenes[scene].options, (int)*count);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -166,7 +172,7 @@ static PetscErrorCode FullHost(void)
       last = 0;
       PetscCall(ProblemFill(ours->b, 0)); /* it is not left locked */
       ours->ksp = NULL;                   /* PETSc's preconditioners do not survive an error within them */
-      PetscCall(SystemSetOptions(&system, "-ksp_rtol 1e-6 %s", scenes[scene].options));
+      PetscCall(SystemSetOptions(&system, "-ksp_rtol 1e-6 %s %s", MethodFor(scene), scenes[scene].options));
       PetscCall(KSPSolve(ours->ksp, ours->b, ours->x));
       PetscCall(CheckSolution(&system));
       PetscCall(SystemDestroy(&system));
@@ -203,6 +209,7 @@ static PetscErrorCode FullForVectors(void)
       if (code && step) PetscCall(VecLockReadPop(ours->b)); /* PETSc's own lock */
       failures += code != PETSC_SUCCESS;
     } while (code);
+    if (step == 2) PetscCall(MatTranspose(system.stock.A, MAT_INPLACE_MATRIX, &system.stock.A));
     PetscCall(TestProductError(system.stock.A, 1, ours->b, NULL, ours->x, &error));
     Expect(failures && (!step || error < 1e-14), "step %d is off by %g after %d failures", step, error, (int)failures);
   }

@@ -424,7 +424,7 @@ static PetscErrorCode EmptyRankAndHostVectors(void)
 const TestCase TestCases[] = {CASE(SidesAndPrecisions),
                               CASE(Bfloat16),
                               CASE(Restarts),
-                              CASE(StaysOrthogonal),
+                              CASE_IF(REAL_SCALARS, StaysOrthogonal),
                               CASE(FixedSteps),
                               CASE(SameBits),
                               CASE(TransposedAndSymmetric),

@@ -282,6 +282,7 @@ static PetscErrorCode TestEasy(System *system, const char type[], KSPNormType no
   for (int pass = 0; pass < 3; pass++) {
     transposed = (PetscBool)(pass == 1);
     if (transposed ? judge->pc_side == PC_SYMMETRIC : pass && IsOneOf(type, NO_GUESS)) continue;
+    if (pass == 2 && !REAL_SCALARS && !strcmp(type, KSPCGNE)) continue; /* stock's does not converge from a complex guess */
     PetscCall(PetscStrlcat(label, transposed ? ", transposed" : pass ? ", then a guess" : "", sizeof(label)));
     PetscCall(Guess(system, pass == 2));
     PetscCall((checked ? Solve : RunBoth)(system, &o));
@@ -299,6 +300,11 @@ static PetscErrorCode TestEasy(System *system, const char type[], KSPNormType no
       /* An equivalent method stands in, which counts its steps in another way. */
       ExpectOf(o, strstr(o.info.why, "equivalent") && (checked ? o.reason > 0 && o.residual <= 1 : o.reason == o.stockReason));
       ExpectOf(o, o.iterations <= 1.25 * o.stockIterations + 2);
+      continue;
+    }
+    if (!REAL_SCALARS && !strcmp(type, KSPPIPELCG) && o.stockResidual > 1e3) {
+      /* It is not right for complex values, and no correction with it helps. */
+      ExpectOf(o, o.reason < 0 || o.residual <= 1);
       continue;
     }
     if (o.stockResidual > 1) {

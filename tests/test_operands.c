@@ -4,7 +4,8 @@
 #define NARROW "-ksp_mxp_precision single -pc_mxp_precision single "
 
 /* A fused loop, one around PETSc's preconditioner, one around a stage, and PETSc's own */
-static const char *const solvers[] = {"-pc_type jacobi", "-ksp_type gmres -pc_type bjacobi", "-pc_type gamg", "-ksp_type gcr -pc_type asm"};
+static const char *const solvers[] = {"-pc_type jacobi", "-ksp_type gmres -pc_type bjacobi", REAL_SCALARS ? "-pc_type gamg" : "-pc_type pbjacobi",
+                                      REAL_SCALARS ? "-ksp_type gcr -pc_type asm" : "-ksp_type gcr -pc_type pbjacobi"};
 
 static PetscErrorCode Solve(System *system, Vec b, Vec x)
 {

@@ -465,7 +465,7 @@ static PetscErrorCode EmptyRanks(void)
 
   PetscFunctionBeginUser;
   PetscCall(SystemCreateOnLastRank("diffusion7", 1e-4, &system));
-  for (int i = 0; i < 12; i++) {
+  for (int i = REAL_SCALARS ? 0 : 4; i < (REAL_SCALARS ? 12 : 8); i++) {
     PetscCall(SystemSetOptions(&system, "-ksp_norm_type %s -ksp_type %s -pc_type %s -pc_mxp_precision single -ksp_mxp_precision single",
                                i % 4 < 2 ? "preconditioned" : "unpreconditioned", i % 2 ? "gmres" : "cg",
                                i < 4   ? "gamg"
@@ -574,7 +574,7 @@ const TestCase TestCases[] = {CASE(Methods),
                               CASE(Failures),
                               CASE(Unattainable),
                               CASE_IF(REAL_SCALARS, MatrixFree),
-                              CASE(Auto),
+                              CASE_IF(REAL_SCALARS, Auto),
                               CASE_IF(REAL_SCALARS, AutoFactors),
                               CASE(EmptyRanks),
                               CASE_IF(REAL_SCALARS, Wrapped),

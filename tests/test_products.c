@@ -304,7 +304,9 @@ static PetscErrorCode Rounding(void)
       PetscCall(VecSet(x, 1));
       PetscCall(MatMult(A, x, y));
       PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
-      Expect(error <= formats[f].roundoff / 128, "%s in %s keeps its row sums: %g", problems[p].name, MXPPrecisions[formats[f].precision], error);
+      /* The real diagonal of a Hermitian matrix cannot take what is lost of imaginary parts. */
+      Expect(error <= formats[f].roundoff / (REAL_SCALARS ? 128 : 1), "%s in %s keeps its row sums: %g", problems[p].name, MXPPrecisions[formats[f].precision],
+             error);
       PetscCall(ProblemFill(x, 0));
       PetscCall(ProblemFill(z, 1));
       PetscCall(MatMult(A, x, y));
@@ -374,6 +376,7 @@ static PetscErrorCode DenseBlocks(void)
     PetscCall(MatDenseGetColumnVecRead(B, 2, &x));
     PetscCall(MatDenseGetColumnVecRead(C, 2, &y));
     PetscCall(TestProductError(reference, 1, x, NULL, y, &error));
+    PetscCall(MatTranspose(reference, MAT_INPLACE_MATRIX, &reference));
     Expect(exact ? error <= EXACT : error > 0x1p-15 && error <= 3 * 0x1p-11, "product %d with a dense block is off by %g", way, error);
     PetscCall(MatDenseRestoreColumnVecRead(B, 2, &x));
     PetscCall(MatDenseRestoreColumnVecRead(C, 2, &y));

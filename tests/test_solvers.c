@@ -25,7 +25,7 @@ static PetscErrorCode Methods(void)
     PetscOptions own;
     PetscReal    norm;
 
-    if (!REAL_SCALARS && strstr(options[i], "gamg")) continue; /* which takes the constants for smooth */
+    if (!REAL_SCALARS && (strstr(options[i], "gamg") || strstr(options[i], "icc"))) continue; /* for smooth constants, and symmetric matrices */
     PetscCall(SystemCreateProblem("diffusion7", 1e-4, &system));
     PetscCall(PetscOptionsCreate(&own));
     PetscCall(PetscOptionsInsertString(own, options[i]));

@@ -149,7 +149,9 @@ static PetscErrorCode Verify(Model *m)
 
     /* Among the subnormal numbers of single, an emulated format rounds twice. */
     const long double twice = m->bits && fabsl(want) < FLT_MIN ? ldexpl(fabsl(want), -1 - (int)m->bits) : 0;
-    Expect(fabsl(reals[r] - want) <= Spacing(m, want, largest) / 2 + slack + twice && fmodl(reals[r], Spacing(m, reals[r], largest)) == 0,
+    /* The two terms of a complex product underflow apart. */
+    const long double underflow = PARTS > 1 ? DBL_TRUE_MIN : 0;
+    Expect(fabsl(reals[r] - want) <= Spacing(m, want, largest) / 2 + slack + twice + underflow && fmodl(reals[r], Spacing(m, reals[r], largest)) == 0,
            "%s: real %d of %d in %s is %a, not %La", context, (int)r, (int)length * PARTS, MXPPrecisions[m->precision], reals[r], want);
   }
   for (PetscInt i = 0; i < length; i++) {

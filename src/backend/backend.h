@@ -31,7 +31,7 @@
 #define MXP_VECTOR_KERNELS(X) X(Combine, 0, 0, 0) X(Measure, 3, 1, 0)
 #define MXP_CG_KERNELS(X)     X(CGDirection, 0, 0, 0) X(CGUpdate, 3, 0, 0) X(CGComponent, 1, 0, 0) X(CGAdvance, 0, 0, 0) X(CGReplace, 2, 0, 0)
 #define MXP_GMRES_KERNELS(X)  X(Project, MXP_SUMS, 0, 1) X(Extend, 1, 0, 1)
-#define MXP_BCGS_KERNELS(X)   X(BCGSHalf, 0, 0, 0) X(BCGSDots, 5, 0, 0) X(BCGSStep, 0, 0, 0) X(BCGSReplace, 2, 0, 0)
+#define MXP_BCGS_KERNELS(X)   X(BCGSHalf, 0, 0, 0) X(BCGSDots, MXP_BCGS_SUMS, 0, 0) X(BCGSStep, 0, 0, 0) X(BCGSReplace, MXP_PARTS + 1, 0, 0)
 #define MXP_PC_KERNELS(X)     X(Jacobi, 0, 0, 0) X(PCGDots, 2, 0, 0) X(PCGUpdate, 1, 0, 0)
 #define MXP_STREAM_KERNELS(X) MXP_VECTOR_KERNELS(X) MXP_PC_KERNELS(X) MXP_CG_KERNELS(X) MXP_GMRES_KERNELS(X) MXP_BCGS_KERNELS(X)
 

@@ -7,6 +7,8 @@
 #include <petsc/private/pcgamgimpl.h>
 #include "../pc/pc.h"
 
+#define MXP_OWN_GAMG (MXP_OWN_SETUPS && MXP_PARTS == 1)
+
 typedef struct {
   PetscInt  size;     /* of a node */
   int       distance; /* in the graph, that roots must exceed */

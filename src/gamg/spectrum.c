@@ -4,7 +4,7 @@
 */
 #include "gamg.h"
 
-#if MXP_OWN_SETUPS
+#if MXP_OWN_GAMG
 
   #define STEPS 10
 

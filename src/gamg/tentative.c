@@ -1,7 +1,7 @@
 /* The tentative prolongator, which is the near null space cut into aggregates. See kernels/tentative.h. */
 #include "gamg.h"
 
-#if MXP_OWN_SETUPS
+#if MXP_OWN_GAMG
 
 typedef struct {
   MxpSparse members, prolongator;

@@ -1,7 +1,7 @@
 /* The type is PETSc's agg, with its settings, whose first three steps on a level are replaced wherever the backend can do them. */
 #include "gamg.h"
 
-#if MXP_OWN_SETUPS
+#if MXP_OWN_GAMG
 
   #define GAMG_MXP_KEY "GAMG_MXP"
 
@@ -68,7 +68,7 @@ static PetscErrorCode FindObstacle(PC pc, Mat A, const char **obstacle)
   PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)A, &aij, MATSEQAIJ, MATMPIAIJ, ""));
   if (other || agg->byDegree || (!agg->squares && gamg->current_level < agg->aggressiveLevels)) *obstacle = "another way to coarsen was asked for";
   else if (gamg->use_aggs_in_asm || gamg->asm_hem_aggs) *obstacle = "the smoother needs PETSc's aggregates";
-  else if (!aij || PetscDefined(USE_COMPLEX)) *obstacle = "the matrix is not a real AIJ one";
+  else if (!aij) *obstacle = "the matrix is not AIJ";
   else if (A->rmap->bs != gamg->data_cell_rows || A->rmap->bs > MXP_MAX_NODE) *obstacle = "its blocks are too large, or not those of the near null space";
   if (*obstacle) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MxpGetBlocks(A, blocks));

@@ -91,6 +91,7 @@ static PetscErrorCode Step(Solve *b, PetscBool *broken)
   PetscCall(PetscLogEventBegin(MXP_BCGSSteps, s->A, 0, 0, 0));
   PetscCall(MxpDeviceGetMailbox(s->device, sizeof(*sums), &sums));
   args->stream.result = sums->qr.part;
+  if (!s->length) PetscCall(MxpZero(&b->buffer[SIGMA])); /* with no q, the product sets only the real part */
   PetscCall(MxpSystemMultiply(s, args->p, b->buffer[V].data, args->q, sigma));
   PetscCall(MxpSystemAddUp(s, sigma, MXP_PARTS));
   MxpLaunch(s->device, BCGSHalf, args);
