@@ -270,7 +270,7 @@ static PetscErrorCode Preconditioners(void)
       {"-ksp_type fgmres -pc_type gamg -mg_levels_pc_type jacobi", PETSC_TRUE},
       {"-ksp_type bcgs -pc_type pbjacobi", PETSC_TRUE},
       {"-ksp_type gmres -pc_type bjacobi -sub_pc_type ilu", PETSC_FALSE},
-      {"-ksp_type gmres -pc_type mxp -mxp_pc_type asm -mxp_sub_pc_type icc", PETSC_FALSE},
+      {"-ksp_type gmres -pc_type mxp -mxp_pc_type asm -mxp_sub_pc_type ilu", PETSC_FALSE},
   };
   System  system;
   Outcome o;

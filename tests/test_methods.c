@@ -302,7 +302,7 @@ static PetscErrorCode TestEasy(System *system, const char type[], KSPNormType no
       ExpectOf(o, o.iterations <= 1.25 * o.stockIterations + 2);
       continue;
     }
-    if (!REAL_SCALARS && !strcmp(type, KSPPIPELCG) && o.stockResidual > 1e3) {
+    if (!REAL_SCALARS && !strcmp(type, KSPPIPELCG) && checked) {
       /* It is not right for complex values, and no correction with it helps. */
       ExpectOf(o, o.reason < 0 || o.residual <= 1);
       continue;

@@ -12,7 +12,6 @@ typedef struct {
   PetscBool        exact;
   PetscInt         bits; /* emulated */
   struct _MatOps   stock;
-  PetscErrorCode (*retrieveValues)(Mat);
   PetscErrorCode (*frontView)(Mat, PetscViewer); /* one that was put in front of ours, as a DMDA does */
   PetscBool   viewing;
   PetscBool   smoothing; /* GAMG is multiplying a prolongator with it */
@@ -39,6 +38,8 @@ PETSC_INTERN PetscErrorCode MatMXPRefresh(Mat, Mat_MXP *);
 PETSC_INTERN PetscErrorCode MatMXPGetDevice(Mat, const Mat_MXP *, MxpDevice **);
 PETSC_INTERN PetscErrorCode MatMXPStockMisreads(Mat, const Mat_MXP *, Vec, PetscBool *);
 PETSC_INTERN PetscErrorCode MatMXPHookProducts(Mat, Mat_MXP *);
+PETSC_INTERN PetscErrorCode MatMXPHookMends(Mat, Mat_MXP *);
+PETSC_INTERN PetscErrorCode MxpMatchBlocks(Mat, const MxpFamily *);
 PETSC_INTERN PetscErrorCode MatMXPHookGalerkin(Mat);
 PETSC_INTERN PetscErrorCode MatMult_MXP(Mat, Vec, Vec);
 PETSC_INTERN PetscErrorCode MatGetDiagonal_MXP(Mat, Vec);

@@ -119,40 +119,16 @@ static PetscErrorCode MatBindToCPU_MXP(Mat A, PetscBool flag)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode MatRetrieveValues_MXP(Mat A)
-{
-  Mat_MXP *mxp;
-
-  PetscFunctionBegin;
-  PetscCall(MatMXPGetState(A, &mxp));
-  PetscCall(mxp->retrieveValues(A));
-  PetscCall(MxpMarkHostNewer(A));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-/* MatResetHash() leaves blocks of the host's type in an MPI matrix of a GPU's. */
-static PetscErrorCode MendBlocks(Mat A, const MxpFamily *family)
-{
-  Mat       blocks[MXP_BLOCKS];
-  PetscBool fits;
-
-  PetscFunctionBegin;
-  PetscCall(MxpIsStockAIJ(A, family, &fits));
-  PetscCall(MxpGetBlocks(A, blocks));
-  for (int b = 0; b < MXP_BLOCKS && fits && family->native && blocks[MXP_GHOST]; b++) {
-    if (MxpIsType(blocks[b], MATSEQAIJ) && blocks[b]->assembled) PetscCall(MatConvert(blocks[b], family->stockMatType, MAT_INPLACE_MATRIX, &blocks[b]));
-  }
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 static PetscErrorCode MatAssemblyEnd_MXP(Mat A, MatAssemblyType type)
 {
-  Mat_MXP *mxp;
+  Mat_MXP  *mxp;
+  PetscBool fits;
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
   PetscCall(mxp->stock.assemblyend(A, type));
-  PetscCall(MendBlocks(A, mxp->family));
+  PetscCall(MxpIsStockAIJ(A, mxp->family, &fits));
+  if (fits && mxp->family->native && type == MAT_FINAL_ASSEMBLY) PetscCall(MxpMatchBlocks(A, mxp->family));
   /* The first assembly without preallocation puts back the operations from before it, which may be from before we attached. */
   if (A->ops->assemblyend != MatAssemblyEnd_MXP) PetscCall(MatMXPAttach(A, mxp->family, NULL));
   if (A->ops->view != MatView_MXP) {
@@ -166,7 +142,6 @@ static PetscErrorCode MatAssemblyEnd_MXP(Mat A, MatAssemblyType type)
 PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
 {
   Mat_MXP *mxp;
-  PetscErrorCode (*retrieve)(Mat);
 
   PetscFunctionBegin;
   PetscCall(MatMXPFindState(A, &mxp));
@@ -176,11 +151,10 @@ PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
     mxp->exact = PETSC_TRUE;
   }
   if (like) {
-    mxp->precision      = like->precision;
-    mxp->exact          = like->exact;
-    mxp->bits           = like->bits;
-    mxp->frontView      = like->frontView;
-    mxp->retrieveValues = like->retrieveValues; /* the duplicate of an MPI matrix has our function already */
+    mxp->precision = like->precision;
+    mxp->exact     = like->exact;
+    mxp->bits      = like->bits;
+    mxp->frontView = like->frontView;
   }
   mxp->family = family;
   PetscCall(MxpDeviceGet(family, &mxp->home));
@@ -195,12 +169,9 @@ PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
     if (A->ops->view != mxp->stock.view) mxp->frontView = A->ops->view;
     A->ops->view = MatView_MXP;
   }
-  PetscCall(PetscObjectQueryFunction((PetscObject)A, "MatRetrieveValues_C", &retrieve));
-  if (retrieve != MatRetrieveValues_MXP) mxp->retrieveValues = retrieve;
-  PetscCall(PetscObjectComposeFunction((PetscObject)A, "MatRetrieveValues_C", MatRetrieveValues_MXP));
+  PetscCall(MatMXPHookMends(A, mxp));
   A->ops->getvecs = MatCreateVecs_MXP;
-  if (MXP_MERGE_DROPS_STATE)
-    latest[MxpIsType(A, MATMPIAIJ)] = (Mat_MXP){family, mxp->home, .exact = PETSC_TRUE, .stock = mxp->stock, .retrieveValues = mxp->retrieveValues};
+  if (MXP_MERGE_DROPS_STATE) latest[MxpIsType(A, MATMPIAIJ)] = (Mat_MXP){family, mxp->home, .exact = PETSC_TRUE, .stock = mxp->stock};
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -271,7 +242,7 @@ static PetscErrorCode CheckNothingLost(Mat A, const MxpFamily *family)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Makes an AIJ matrix ours. It is rebuilt only if it is not assembled and has another stock type, as it would be in PETSc. */
+/* Makes an AIJ matrix ours. It is rebuilt only if it has another stock type, and no room for entries yet. */
 PetscErrorCode MatMXPExtend(Mat A, const MxpFamily *family)
 {
   MxpDevice *device;
@@ -283,6 +254,7 @@ PetscErrorCode MatMXPExtend(Mat A, const MxpFamily *family)
   if (A->assembled) PetscCall(MatConvert(A, family->stockMatType, MAT_INPLACE_MATRIX, &A));
   else if (!same) {
     PetscCall(CheckNothingLost(A, family));
+    if (A->preallocated && !MxpIsHashed(A)) PetscCall(MxpMatchBlocks(A, family));
     PetscCall(MatSetType(A, family->stockMatType));
   }
   PetscCall(MatMXPAttach(A, family, NULL));

@@ -136,12 +136,26 @@ static PetscErrorCode PCReset_Deferred(PC pc)
 #define HOOK_USE(operation, ...) MxpHook(pc->ops, &mxp->debt.stock, operation, Pay_##operation);
 USES(DEFINE_USE)
 
+/* As PETSc's setup would, in a program that has not set the solver from options */
+static PetscErrorCode SetDefaultType(PC pc, const MxpDevice *device)
+{
+  PetscBool aij = PETSC_FALSE, known, symmetric;
+
+  PetscFunctionBegin;
+  if (!((PetscObject)pc)->type_name && pc->pmat) PetscCall(MxpIsStockAIJ(pc->pmat, device->family, &aij));
+  if (!aij) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MatIsSymmetricKnown(pc->pmat, &known, &symmetric));
+  PetscCall(PCSetType(pc, pc->pmat->rmap->size > 1 ? PCBJACOBI : known && symmetric ? PCICC : PCILU));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode Defer(PC pc, MxpDevice *device, PetscBool named)
 {
   PC_MXP   *mxp;
   PetscBool small;
 
   PetscFunctionBegin;
+  PetscCall(SetDefaultType(pc, device));
   if (!(MxpIsType(pc, PCILU) || MxpIsType(pc, PCICC)) || pc->ops->setup == PCSetUp_Deferred || pc->setupcalled || !pc->pmat || pc->pmat->rmap->size > 1)
     PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MxpIsSmall(pc->pmat, device, &small));
@@ -164,6 +178,7 @@ PetscErrorCode PCMXPDeferFactors(KSP ksp, MxpDevice *device)
 
   PetscFunctionBegin;
   if (!device->separate || !MXP_OWN_SETUPS) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(SetDefaultType(pc, device));
   PetscCall(PCMXPFindState(pc, &mxp));
 
   const PetscBool named = (PetscBool)(mxp && mxp->named.count);

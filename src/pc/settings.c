@@ -83,10 +83,11 @@ PetscErrorCode PCMXPView(PC pc, PetscViewer viewer)
   PetscCall(PCMXPFindState(pc, &mxp));
   if (!mxp || !MxpStageKindOf(pc) || !(mxp->why || (mxp->named.count && MxpStageKindOf(pc) == &MxpDiagonalKind))) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(PCMXPGetInfo(pc, &info));
-  if (!info.fused) PetscFunctionReturn(PetscViewerASCIIPrintf(viewer, "mxp: the preconditioner is PETSc's own\n  because %s\n", info.why));
-  PetscCall(PetscViewerASCIIPrintf(viewer, "mxp: the preconditioner is held in %s, in %.2f MiB\n  because %s\n", MXPPrecisions[info.precision],
-                                   info.bytes / 0x1p20, info.why));
-  if (mxp->stage.kind->view) PetscCall(mxp->stage.kind->view(&mxp->stage, viewer));
+  if (info.fused)
+    PetscCall(PetscViewerASCIIPrintf(viewer, "mxp: the preconditioner is held in %s, in %.2f MiB\n", MXPPrecisions[info.precision], info.bytes / 0x1p20));
+  else PetscCall(PetscViewerASCIIPrintf(viewer, "mxp: the preconditioner is PETSc's own\n"));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  because %s\n", info.why));
+  if (info.fused && mxp->stage.kind->view) PetscCall(mxp->stage.kind->view(&mxp->stage, viewer));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

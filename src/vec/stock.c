@@ -48,7 +48,21 @@ DEFINE_GUARD(mdot_local, (Vec x, PetscInt n, const Vec y[], PetscScalar dots[]),
 DEFINE_GUARD(dotnorm2, (Vec x, Vec y, PetscScalar *dot, PetscScalar *square), (x, y, dot, square), 1, &y, MxpDotNorm2(device, x, y, dot, square))
 DEFINE_GUARD(swap, (Vec x, Vec y), (x, y), 1, &y, MxpSwap(device, x, y))
 
-#define GUARDED(X) X(mdot) X(mdot_local) X(dotnorm2) X(swap) X(bindtocpu)
+/* Stock marks the result as written on the GPU before it fetches y. If they are one vector, its values on the host would be lost. */
+#define POINTWISE(X) X(pointwisemult) X(pointwisedivide) X(pointwisemax) X(pointwisemin) X(pointwisemaxabs)
+#define DEFINE_POINTWISE(operation) \
+  static PetscErrorCode Guard_##operation(Vec w, Vec x, Vec y) \
+  { \
+    const PetscScalar *values; \
+    PetscFunctionBegin; \
+    if (w == y) PetscCall(VecGetArrayReadAndMemType(y, &values, NULL)); \
+    if (w == y) PetscCall(VecRestoreArrayReadAndMemType(y, &values)); \
+    PetscCall(StockOf(w)->operation(w, x, y)); \
+    PetscFunctionReturn(PETSC_SUCCESS); \
+  }
+POINTWISE(DEFINE_POINTWISE)
+
+#define GUARDED(X) X(mdot) X(mdot_local) X(dotnorm2) X(swap) POINTWISE(X) X(bindtocpu)
 
 /* Binding resets the operations. */
 static PetscErrorCode Guard_bindtocpu(Vec v, PetscBool bound)

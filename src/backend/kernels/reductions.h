@@ -74,7 +74,7 @@ typedef struct {
 MXP_INLINE void MxpAccumulate(const bool extended, double *value, double *extra, double x, double y)
 {
   if (extended) {
-    const double sum = MxpMultiplyAdd(x, y, *value), taken = sum - *value;
+    const double sum = *value + x * y, taken = sum - *value;
 
     *extra += (*value - (sum - taken)) + fma(x, y, -taken);
     *value = sum;
