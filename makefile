@@ -194,7 +194,7 @@ bench: $(BENCH)
 	$(BENCH) $(BENCH_OPTIONS)
 
 RUN_TESTS = $(PYTHON3) tests/run.py --build $(BUILD) --library $(LIBRARY) --mpiexec '$(MPIEXEC)' --index-bits $(PETSC_INDEX_SIZE) \
-  $(if $(SCALARS),--complex) $(if $(NEWEST),--setups) $(if $(SANITIZE),--sanitized) $(TEST_OPTIONS)
+  $(if $(SCALARS),--complex) --petsc $(FOUND_VERSION) $(if $(SANITIZE),--sanitized) $(TEST_OPTIONS)
 
 test: $(if $(NEWEST),programs)
 test test-core: $(LIBRARY) $(TESTS) $(HARNESS) $(EXAMPLES)
@@ -219,6 +219,7 @@ lint: tidy
 	ruff format --check examples scripts tests
 	ruff check examples scripts tests
 	mypy --strict scripts
+	mypy --strict --ignore-missing-imports examples
 
 info:
 	@echo 'PETSc:        $(FOUND_VERSION) in $(PETSC)'

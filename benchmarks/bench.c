@@ -63,19 +63,19 @@ typedef struct {
   PetscReal   rows; /* at full size, or 0 for the problem's own */
 } Task;
 
+/* Stock GAMG comes last, since its setup can hang on a GPU. */
 static const Task pairs[] = {
-    {"diffusion7", PCGAMG, 4096000},
-    {"elasticity", PCGAMG, 786432},
-    {"cloud", PCGAMG, 2e6},
-    {"diffusion7", PCMG, 2048383},
-    {"plane5", PCGAMG, 2e6},
-    {"quadratic", PCGAMG, 1e6},
     {"convection7", PCILU},
     {"diffusion7", PCICC, 4096000},
     {"diffusion27", PCICC, 1e6},
     {"cloud", PCICC, 1e6},
     {"elasticity", PCPBJACOBI, 786432},
     {"diffusion7", PCJACOBI, 4096000},
+    {"diffusion7", PCMG, 2048383},
+    {"diffusion7", PCGAMG, 4096000},
+    {"elasticity", PCGAMG, 786432},
+    {"cloud", PCGAMG, 2e6},
+    {"plane5", PCGAMG, 2e6},
 };
 
 typedef struct {
@@ -187,7 +187,7 @@ int main(int argc, char **argv)
   const char *const all[] = {"diffusion7", "diffusion27", "elasticity", "cloud",     "convection7", "plane5",
                              "shuffled7",  "powerlaw",    "coupled4",   "quadratic", "triangles2",  "rmat"};
   static Bench      b     = {.sizes = MAX_LIST, .rows = {0, 500000, 32768}};
-  char             *named[MAX_LIST], *methods[MAX_METHODS], *pcs[MAX_METHODS];
+  static char      *named[MAX_LIST], *methods[MAX_METHODS], *pcs[MAX_METHODS];
   PetscInt          namedCount = MAX_LIST, methodCount = MAX_METHODS, pcCount = MAX_METHODS;
   PetscBool         cpu = PETSC_FALSE, solveOnly = PETSC_FALSE, pcsOnly = PETSC_FALSE, vectorsOnly = PETSC_FALSE;
 

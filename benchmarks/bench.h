@@ -49,8 +49,6 @@ PetscErrorCode MeasureVectors(MatType stock, MatType ours, PetscReal rows, doubl
 PetscErrorCode MeasureCreateMatrix(Mat reference, MatType type, Mat *A);
 PetscErrorCode MeasureRepeated(PetscErrorCode (*call)(void *), void *context, double *seconds);
 
-extern PetscBool CudaClearsMemory; /* that PETSc allocates */
-
 /* These give zero on a PETSc without CUDA. */
 PetscErrorCode CudaPeakBegin(void);
 PetscErrorCode CudaPeakEnd(double *bytes); /* the most memory that was in use meanwhile, beyond that at the beginning */

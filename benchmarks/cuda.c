@@ -1,30 +1,13 @@
 #include "bench.h"
 
-PetscBool CudaClearsMemory;
-
 #if PetscDefined(HAVE_CUDA) && !PetscDefined(USE_64BIT_INDICES)
   #include <cuda_runtime_api.h>
   #include <cusparse.h>
-  #include <dlfcn.h>
   #include <petscdevice.h>
   #include <pthread.h>
   #include <stdatomic.h>
 
   #define Cuda(call) PetscCheck(!(call), PETSC_COMM_SELF, PETSC_ERR_GPU, "%s failed", #call)
-
-/*
-  In the place of CUDA's, for PETSc. Stock GAMG can hang in cusparseSpGEMM_compute() on memory that was used before.
-  Clearing a gigabyte takes a third of a millisecond.
-*/
-__attribute__((visibility("default"))) cudaError_t cudaMalloc(void **data, size_t bytes)
-{
-  static cudaError_t (*allocate)(void **, size_t);
-
-  if (!allocate) *(void **)&allocate = dlsym(RTLD_NEXT, "cudaMalloc");
-
-  const cudaError_t error = allocate(data, bytes);
-  return error || !CudaClearsMemory || !bytes ? error : cudaMemset(*data, 0, bytes);
-}
 
 static PetscBool InUse(void)
 {

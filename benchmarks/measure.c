@@ -263,7 +263,6 @@ PetscErrorCode MeasureType(Mat reference, const Case *c, PetscBool products, Res
   Operands o;
 
   PetscFunctionBeginUser;
-  CudaClearsMemory = (PetscBool)(c->pc && (!strcmp(c->pc, PCGAMG) || !strcmp(c->pc, PCMG)));
   if (!c->pc) PetscCall(CudaPeakBegin());
   PetscCall(MeasureCreateMatrix(reference, result->type, &o.A));
   PetscCall(MatCreateVecs(o.A, &o.x, &o.b));

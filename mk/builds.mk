@@ -34,7 +34,7 @@ $(SOURCE_BUILDS:%=test-with-%): test-with-%: $(RELEASE)/arch-%/lib/libpetsc.so
 OWN_KERNELS = $(or $(filter sanitized,$*),$(filter-out $(PETSC_SCALAR),$(call scalar_of,$*)))
 
 $(addprefix test-with-,$(DEBIAN_BUILDS) $(CONDA_BUILDS) $(SOURCE_BUILDS)): test-with-%: $(LIBRARY)
-	$(MAKE) test-core $(WITH) BUILD=$(BUILD)/with-$* LIBDIR=$(BUILD)/with-$*/lib KERNELS=$(if $(OWN_KERNELS),$(BUILD)/with-$*/kernels,$(KERNELS)) \
+	$(MAKE) test-core $(WITH) WERROR= BUILD=$(BUILD)/with-$* LIBDIR=$(BUILD)/with-$*/lib KERNELS=$(if $(OWN_KERNELS),$(BUILD)/with-$*/kernels,$(KERNELS)) \
 	  $(if $(filter sanitized,$*),SANITIZE=1 BACKENDS=none)
 
 $(DEPS)/conda-%/conda-meta:

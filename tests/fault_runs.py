@@ -16,6 +16,7 @@ def runs(args, backend):
     yield case("TooManyColumns", 1)
     yield case("TooManyColumns", 2, shows(f"can index at most.* {ENDS}"), status=FAILS)
     if backend != "cpu":
-        yield case("Cycles", 1)
+        if not args.sanitized:  # then PETSc does not count its memory
+            yield case("Cycles", 1)
         for ranks in (1, 3):
             yield case("FullDevice", ranks, shows("WARNING! Out of .* kept in the host's memory"))

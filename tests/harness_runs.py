@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import harness_files as files
+from launch import NEWEST
 
 SCRATCH = tempfile.TemporaryDirectory()
 TIGHT = "-ksp_rtol 1e-8"
@@ -151,7 +152,7 @@ def stuck_rank():
     return "stuck", 3, options, says("rank 2 failed, .* all diagonal locations"), WRONG_STATE
 
 
-def norms():
+def norms(args):
     """After a few steps, the recomputed norm is the one that the solver itself reports."""
 
     def check(output, rows):
@@ -160,9 +161,10 @@ def norms():
             assert row["iterations"] >= 5, row
             assert math.isclose(row["residual"], row["history"][-1][1], rel_tol=1e-7), row
 
+    sound = args.petsc >= NEWEST or not args.complex  # are stock's fbcgsr and pipegcr
     for name, options in {
-        "usual": "-methods cg,gmres,fgmres,bcgs,minres,symmlq,cr,bicg,gcr,cgne,fbcgsr",
-        "natural": "-methods cg,cr,fcg,pipegcr -ksp_norm_type natural",
+        "usual": f"-methods cg,gmres,fgmres,bcgs,minres,symmlq,cr,bicg,gcr,cgne{',fbcgsr' * sound}",
+        "natural": f"-methods cg,cr,fcg{',pipegcr' * sound} -ksp_norm_type natural",
         "plain": "-methods cg,gmres,bcgs,minres,cgne -ksp_norm_type unpreconditioned",
         "split": "-methods gmres -ksp_pc_side symmetric",
     }.items():
@@ -338,7 +340,12 @@ def real_matrices(folder, is_complex):
 
 def cases(args, backend):
     for ranks in (1, 3):
-        yield from (grid(ranks), rounded(ranks), failed_preconditioners(ranks))
+        yield rounded(ranks)
+        if not args.sanitized:  # then PETSc does not count its memory
+            yield grid(ranks)
+    if args.petsc >= NEWEST:  # the SOR of older ones crashes where a diagonal entry is missing
+        yield from (failed_preconditioners(ranks) for ranks in (1, 3))
+        yield from [stuck_rank()] * (backend == "cpu")
     yield from (unattainable(), sweep(), least_squares())
     if args.matrices:
         yield from real_matrices(args.matrices, args.complex)
@@ -347,7 +354,7 @@ def cases(args, backend):
         binary = files.Binary("q" if args.index_bits == 64 else "i", 2 if args.complex else 1)
         for ranks in (1, 3):
             yield from (sound_files(binary, ranks), damaged_files(binary, ranks))
-        yield from (stuck_rank(), block_size(binary), *norms())
+        yield from (block_size(binary), *norms(args))
         yield from (*right_hand_sides(binary), *bad_options(args, binary))
 
 

@@ -16,6 +16,7 @@ BACKENDS = {
 }
 STOCK = "stock"  # in place of a backend: no types are named
 FAILS = -1  # any exit status but 0 and that of a timeout
+NEWEST = (3, 26)  # PETSc, for which the plugin has its own setups
 GPUS = ("cuda", "hip")
 COMMON = "-use_gpu_aware_mpi 0 -options_left 0 -malloc_dump"
 # The sanitizer sees past the end of an array only if that is an allocation of its own.

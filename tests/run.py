@@ -13,7 +13,7 @@ import fault_runs
 import harness_runs
 import manual
 import tutorial_runs
-from launch import BACKENDS, FAILS, GPUS, Run, below, execute, logged, shows
+from launch import BACKENDS, FAILS, GPUS, NEWEST, Run, below, execute, logged, shows
 
 
 def program_runs(args, backend):
@@ -125,6 +125,9 @@ def main():
     def path(text):
         return Path(text).resolve()
 
+    def version(text):
+        return tuple(map(int, text.split(".")))
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=path, required=True)
     parser.add_argument("--library", type=path, required=True)
@@ -132,7 +135,7 @@ def main():
     parser.add_argument("--matrices", type=path, help="Matrix Market files, with an INDEX.tsv")
     parser.add_argument("--index-bits", type=int, default=32, help="of PetscInt")
     parser.add_argument("--complex", action="store_true", help="PETSc's scalars are")
-    parser.add_argument("--setups", action="store_true", help="the plugin has its own")
+    parser.add_argument("--petsc", type=version, default=NEWEST, help="its version, such as 3.18")
     parser.add_argument("--sanitized", action="store_true", help="the programs are")
     parser.add_argument("--core", action="store_true", help="leave out tutorials, clients, manual")
     parser.add_argument("--search", default="", help="a pattern for 'name backend ranks'")
@@ -151,7 +154,7 @@ def main():
     for backend in BACKENDS:
         runs = [*program_runs(args, backend), *preconditioner_examples(args, backend)]
         runs += fault_runs.runs(args, backend)
-        if args.setups:
+        if args.petsc >= NEWEST and not args.complex:
             runs += setup_runs(args, backend)
         if not args.core:
             runs += [*unmodified_runs(args, backend), *tutorial_runs.runs(args, backend)]

@@ -105,7 +105,7 @@ static PetscErrorCode CheckSolve(Pair *p)
 {
   KSPConvergedReason reason[2];
   PetscInt           iterations[2];
-  PetscReal          residual[2];
+  PetscReal          residual[2] = {INFINITY, INFINITY};
 
   PetscFunctionBeginUser;
   for (int i = 0; i < 2; i++) {

@@ -3,7 +3,7 @@
 
 #include "support.h"
 
-#define PARTS ((int)(sizeof(PetscScalar) / sizeof(PetscReal)))
+#define PARTS (1 + !REAL_SCALARS)
 
 #define FOR_NARROW(precision) for (MXPPrecision precision = MXP_PRECISION_SINGLE; precision <= MXP_PRECISION_BFLOAT16; precision++)
 #define FOR_ALL(precision)    for (MXPPrecision precision = MXP_PRECISION_DOUBLE; precision <= MXP_PRECISION_BFLOAT16; precision++)

@@ -94,9 +94,11 @@ MXP_INLINE bool MxpIsZero(MxpScalar x)
 /* hypot() would hide a NaN beside an Inf. */
 MXP_INLINE double MxpMagnitude(MxpScalar x)
 {
-  const double re = x.part[0], im = x.part[MXP_PARTS - 1];
-
-  return MXP_PARTS == 1 ? fabs(re) : re != re || im != im ? re + im : hypot(re, im);
+#if MXP_PARTS == 1
+  return fabs(x.part[0]);
+#else
+  return x.part[0] != x.part[0] || x.part[1] != x.part[1] ? x.part[0] + x.part[1] : hypot(x.part[0], x.part[1]);
+#endif
 }
 
 /* These kernels are compiled without contraction, which would break their compensated sums. */
@@ -215,7 +217,15 @@ MXP_INLINE void MxpStoreWhole(const MxpReals v, const MXPPrecision precision, co
     else if (bytes == 4) word[w] = MxpFloatBits((float)x[w]);
     else word[w] = MxpEncodePair((float)x[2 * w], (float)x[2 * w + 1], precision);
   }
-  MXP_FOR(q, MXP_RUN * bytes / 16) *MxpQuadOf(v, bytes, run, q) = make_uint4(word[4 * q], word[4 * q + 1], word[4 * q + 2], word[4 * q + 3]);
+  MXP_FOR(q, MXP_RUN * bytes / 16) {
+    const uint4 quad = make_uint4(word[4 * q], word[4 * q + 1], word[4 * q + 2], word[4 * q + 3]);
+
+  #if defined(__CUDA_ARCH__)
+    __stwb(MxpQuadOf(v, bytes, run, q), quad); /* nvcc would split a plain store, to share code with a partial run */
+  #else
+    *MxpQuadOf(v, bytes, run, q) = quad;
+  #endif
+  }
 }
 #else
 MXP_INLINE void MxpLoadWhole(const MxpReals v, const MXPPrecision precision, const MxpRun run, double x[MXP_RUN])

@@ -10,11 +10,11 @@ typedef struct {
   MxpDevice       *home; /* the family's device, which is not used while the matrix is bound to the CPU */
   MXPPrecision     precision;
   PetscBool        exact;
-  PetscInt         bits; /* emulated */
+  PetscBool        viewing;
+  PetscBool        smoothing; /* GAMG is multiplying a prolongator with it */
+  PetscInt         bits;      /* emulated */
   struct _MatOps   stock;
   PetscErrorCode (*frontView)(Mat, PetscViewer); /* one that was put in front of ours, as a DMDA does */
-  PetscBool   viewing;
-  PetscBool   smoothing; /* GAMG is multiplying a prolongator with it */
   MxpOperator op;
   Mat         transpose;      /* for transposed products that stock cannot do */
   PetscCount  transposePacks; /* op.packs when it was made */
@@ -39,6 +39,8 @@ PETSC_INTERN PetscErrorCode MatMXPGetDevice(Mat, const Mat_MXP *, MxpDevice **);
 PETSC_INTERN PetscErrorCode MatMXPStockMisreads(Mat, const Mat_MXP *, Vec, PetscBool *);
 PETSC_INTERN PetscErrorCode MatMXPHookProducts(Mat, Mat_MXP *);
 PETSC_INTERN PetscErrorCode MatMXPHookMends(Mat, Mat_MXP *);
+PETSC_INTERN PetscErrorCode MatMXPBequeath(Mat, Mat);
+PETSC_INTERN PetscErrorCode MxpMendBlocks(Mat, const MxpFamily *);
 PETSC_INTERN PetscErrorCode MxpMatchBlocks(Mat, const MxpFamily *);
 PETSC_INTERN PetscErrorCode MatMXPHookGalerkin(Mat);
 PETSC_INTERN PetscErrorCode MatMult_MXP(Mat, Vec, Vec);

@@ -67,12 +67,24 @@ static PetscErrorCode MatDuplicate_MXP(Mat A, MatDuplicateOption option, Mat *B)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Makes B, which PETSc has just made from A, ours with the same settings. */
+PetscErrorCode MatMXPBequeath(Mat A, Mat B)
+{
+  Mat_MXP  *mxp;
+  PetscBool fits = PETSC_FALSE;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPQuery(A, &mxp));
+  if (mxp) PetscCall(MxpIsStockAIJ(B, mxp->family, &fits));
+  if (fits) PetscCall(MatMXPAttach(B, mxp->family, &(Mat_MXP){.precision = mxp->precision, .exact = mxp->exact, .bits = mxp->bits}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Programs solve with what is left when constraints are taken out, and so do PETSc's solvers for inequalities. */
 static PetscErrorCode MatCreateSubMatrix_MXP(Mat A, IS rows, IS columns, MatReuse reuse, Mat *B)
 {
-  Mat_MXP  *mxp;
-  Mat      *list = B;
-  PetscBool fits;
+  Mat_MXP *mxp;
+  Mat     *list = B;
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
@@ -82,9 +94,7 @@ static PetscErrorCode MatCreateSubMatrix_MXP(Mat A, IS rows, IS columns, MatReus
     *B = *list;
     PetscCall(PetscFree(list));
   }
-  PetscCall(MxpIsStockAIJ(*B, mxp->family, &fits));
-  if (fits && reuse == MAT_INITIAL_MATRIX && A->ops->mult == MatMult_MXP)
-    PetscCall(MatMXPAttach(*B, mxp->family, &(Mat_MXP){.precision = mxp->precision, .exact = mxp->exact, .bits = mxp->bits}));
+  if (reuse == MAT_INITIAL_MATRIX) PetscCall(MatMXPBequeath(A, *B));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -116,19 +126,18 @@ static PetscErrorCode MatBindToCPU_MXP(Mat A, PetscBool flag)
   if (mxp->stock.bindtocpu) PetscCall(mxp->stock.bindtocpu(A, flag));
   if (ours) PetscCall(MatMXPHookProducts(A, mxp));
   if (ours && !flag && A->assembled) PetscCall(MxpMarkHostNewer(A));
+  PetscCall(MxpMendBlocks(A, mxp->family));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 static PetscErrorCode MatAssemblyEnd_MXP(Mat A, MatAssemblyType type)
 {
-  Mat_MXP  *mxp;
-  PetscBool fits;
+  Mat_MXP *mxp;
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
   PetscCall(mxp->stock.assemblyend(A, type));
-  PetscCall(MxpIsStockAIJ(A, mxp->family, &fits));
-  if (fits && mxp->family->native && type == MAT_FINAL_ASSEMBLY) PetscCall(MxpMatchBlocks(A, mxp->family));
+  if (type == MAT_FINAL_ASSEMBLY) PetscCall(MxpMendBlocks(A, mxp->family));
   /* The first assembly without preallocation puts back the operations from before it, which may be from before we attached. */
   if (A->ops->assemblyend != MatAssemblyEnd_MXP) PetscCall(MatMXPAttach(A, mxp->family, NULL));
   if (A->ops->view != MatView_MXP) {
@@ -170,6 +179,7 @@ PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
     A->ops->view = MatView_MXP;
   }
   PetscCall(MatMXPHookMends(A, mxp));
+  PetscCall(MxpMendBlocks(A, family));
   A->ops->getvecs = MatCreateVecs_MXP;
   if (MXP_MERGE_DROPS_STATE) latest[MxpIsType(A, MATMPIAIJ)] = (Mat_MXP){family, mxp->home, .exact = PETSC_TRUE, .stock = mxp->stock};
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -227,7 +237,9 @@ static PetscErrorCode MatConvertFrom_MXP(Mat A, MatType type, MatReuse reuse, Ma
   for (const MxpFamily *gpu = family + 1; gpu < MxpFamilies + MXP_FAMILIES; gpu++) {
     if (!strcmp(type, gpu->matType) || strstr(type, gpu->aijMatType)) family = gpu;
   }
-  PetscCall(MatConvert(A, family->stockMatType, reuse, B));
+  /* Straight to a GPU's type, PETSc would find each column of a nest by a product. */
+  PetscCall(MatConvert(A, MxpIsType(A, MATNEST) ? MATAIJ : family->stockMatType, reuse, B));
+  PetscCall(MatConvert(*B, family->stockMatType, MAT_INPLACE_MATRIX, B));
   PetscCall(MatMXPAttach(*B, family, NULL));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -47,16 +47,37 @@ static PetscErrorCode MatRetrieveValues_MXP(Mat A)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Before a call that writes the host's values without telling the GPU. They are fetched in case it fails. */
+static PetscErrorCode MoveToHost(Mat A)
+{
+  PetscBool aij;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)A, &aij, MATSEQAIJ, MATMPIAIJ, ""));
+  if (aij && A->assembled) PetscCall(FetchValues(A));
+  if (aij && A->assembled) PetscCall(MxpMarkHostNewer(A));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MatTranspose_MXP(Mat A, MatReuse reuse, Mat *B)
+{
+  Mat_MXP *mxp;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  if (reuse == MAT_REUSE_MATRIX) PetscCall(MoveToHost(*B));
+  PetscCall(mxp->stock.transpose(A, reuse, B));
+  if (reuse == MAT_INITIAL_MATRIX) PetscCall(MatMXPBequeath(A, *B));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode MatLoad_MXP(Mat A, PetscViewer viewer)
 {
   Mat_MXP *mxp;
 
   PetscFunctionBegin;
   PetscCall(MatMXPGetState(A, &mxp));
-  if (A->assembled) {
-    PetscCall(FetchValues(A)); /* in case the file is bad */
-    PetscCall(MxpMarkHostNewer(A));
-  }
+  PetscCall(MoveToHost(A));
   PetscCall(mxp->stock.load(A, viewer));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -80,7 +101,53 @@ PetscErrorCode MatMXPHookMends(Mat A, Mat_MXP *mxp)
   PetscCall(IsParallel(A, &parallel));
   PetscCall(Compose(A, "MatStoreValues_C", MatStoreValues_MXP, &storeValues[parallel]));
   PetscCall(Compose(A, "MatRetrieveValues_C", MatRetrieveValues_MXP, &retrieveValues[parallel]));
+  MxpHook(A->ops, &mxp->stock, transpose, MatTranspose_MXP);
   if (!parallel) MxpHook(A->ops, &mxp->stock, load, MatLoad_MXP); /* an MPI matrix loads by setting values */
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+#if PetscDefined(HAVE_DEVICE)
+static PetscErrorCode (*zeroEntries)(Mat);
+
+/* Stock zeroes the GPU's copy alone if there is one, even if its pattern is out of date. */
+static PetscErrorCode MatZeroEntries_Block(Mat A)
+{
+  const PetscBool stale = (PetscBool)(A->offloadmask == PETSC_OFFLOAD_CPU);
+  const PetscInt *start, *column;
+  PetscScalar    *values;
+  PetscInt        rows;
+  PetscBool       done;
+
+  PetscFunctionBegin;
+  PetscCall(zeroEntries(A));
+  if (!stale || A->offloadmask == PETSC_OFFLOAD_CPU) PetscFunctionReturn(PETSC_SUCCESS);
+  A->offloadmask = PETSC_OFFLOAD_CPU;
+  PetscUseTypeMethod(A, getrowij, 0, PETSC_FALSE, PETSC_FALSE, &rows, &start, &column, &done);
+  PetscCall(MatSeqAIJGetArrayWrite(A, &values));
+  PetscCall(PetscArrayzero(values, start[rows]));
+  PetscCall(MatSeqAIJRestoreArrayWrite(A, &values));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+#endif
+
+/* After an assembly, which may have made new blocks, and after binding, which resets their operations */
+PetscErrorCode MxpMendBlocks(Mat A, const MxpFamily *family)
+{
+  PetscFunctionBegin;
+#if PetscDefined(HAVE_DEVICE)
+  Mat       blocks[MXP_BLOCKS];
+  PetscBool fits;
+
+  PetscCall(MxpIsStockAIJ(A, family, &fits));
+  if (!fits || !family->native || !A->preallocated || MxpIsHashed(A)) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MxpMatchBlocks(A, family));
+  PetscCall(MxpGetBlocks(A, blocks));
+  for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) {
+    if (blocks[b]->boundtocpu || MxpIsHashed(blocks[b]) || blocks[b]->ops->zeroentries == MatZeroEntries_Block) continue;
+    zeroEntries                 = blocks[b]->ops->zeroentries;
+    blocks[b]->ops->zeroentries = MatZeroEntries_Block;
+  }
+#endif
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -108,7 +175,7 @@ PetscErrorCode MxpMatchBlocks(Mat A, const MxpFamily *family)
 
   PetscFunctionBegin;
   PetscCall(MxpGetBlocks(A, blocks));
-  if (blocks[MXP_GHOST] && MxpBlockSize(blocks[MXP_LOCAL]->rmap) != MxpBlockSize(A->rmap))
+  if (blocks[MXP_GHOST] && MxpBlockSize(blocks[MXP_LOCAL]->rmap) == 1 && MxpBlockSize(A->rmap) > 1)
     PetscUseTypeMethod(A, setblocksizes, MxpBlockSize(A->rmap), MxpBlockSize(A->cmap));
   if (!blocks[MXP_LOCAL] || !MxpIsType(blocks[MXP_LOCAL], MATSEQAIJ)) PetscFunctionReturn(PETSC_SUCCESS);
   for (int b = 0; b < MXP_BLOCKS && blocks[b]; b++) PetscCall(ConvertInPlace(blocks[b], "seq", family));

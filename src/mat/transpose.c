@@ -92,7 +92,7 @@ static PetscErrorCode Pack(MxpBlock *block, MxpDevice *device, Mat A, MxpStorage
   to->values       = block->buffer[MXP_VALUES].data;
   transpose.values = block->buffer[MXP_VALUES].data;
   block->staged    = PETSC_TRUE;
-  PetscCall(Fill(device, (MxpTransposeArgs){*from, *to, .indexWords = sizeof(PetscInt) / sizeof(int32_t)}, w));
+  PetscCall(Fill(device, (MxpTransposeArgs){*from, *to, .indexWords = 1 + PetscDefined(USE_64BIT_INDICES)}, w));
   PetscCall(MxpBlockLayOut(block, &transpose));
   PetscCall(MxpBlockSetValues(block, &transpose, storage, NULL));
   PetscFunctionReturn(PETSC_SUCCESS);

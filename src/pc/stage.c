@@ -42,9 +42,9 @@ PetscErrorCode MxpStageUpdate(MxpStage *stage, PC pc, MxpDevice *device, const M
   stage->kind     = kind;
   stage->pc       = pc;
   stage->device   = device;
-  stage->length   = MxpLength(pc->pmat->rmap);
   stage->obstacle = kind ? NULL : "this type has no narrow form";
   if (!kind) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(PetscIntCast(MxpLength(pc->pmat->rmap), &stage->length));
 
   const PetscErrorCode code = kind->update(stage, wish);
   if (code) PetscCall(MxpStageDestroy(stage));

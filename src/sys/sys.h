@@ -107,10 +107,11 @@ PETSC_INTERN PetscErrorCode MxpViewerIsInfo(PetscViewer, PetscBool *);
 /* For an error that one rank can meet alone. If the program caught it, as Python does, the other ranks would wait for ever. */
 static inline PetscErrorCode MxpFailAlone(PetscErrorCode code, const char message[])
 {
+  PetscFunctionBegin;
   PetscCheck(PetscGlobalSize > 1, PETSC_COMM_SELF, code, "%s", message);
   (void)fprintf(PETSC_STDERR, "[%d] ERROR! %s. The other ranks cannot go on without this one, so the job ends.\n", PetscGlobalRank, message);
   PETSCABORT(PETSC_COMM_WORLD, code);
-  return code;
+  PetscFunctionReturn(code);
 }
 
 static inline PetscBool MxpIsType(const void *object, const char type[])

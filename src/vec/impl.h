@@ -75,6 +75,7 @@ PETSC_INTERN PetscErrorCode MxpCombine(MxpDevice *, const char[], Vec, PetscScal
 PETSC_INTERN PetscErrorCode MxpLargest(MxpDevice *, MPI_Comm, MxpTerms, Vec, Vec, PetscReal *, PetscInt *);
 PETSC_INTERN PetscErrorCode MxpDots(MxpDevice *, const char[], MPI_Comm, PetscBool, Vec, PetscInt, const Vec[], Vec, PetscScalar[]);
 PETSC_INTERN PetscErrorCode MxpNorm(MxpDevice *, const char[], MPI_Comm, Vec, Vec, NormType, PetscReal[]);
+PETSC_INTERN PetscErrorCode VecMXPGuard(Vec);
 PETSC_INTERN PetscErrorCode MxpSwap(MxpDevice *, Vec, Vec);
 PETSC_INTERN PetscErrorCode MxpDotNorm2(MxpDevice *, Vec, Vec, PetscScalar *, PetscScalar *);
 

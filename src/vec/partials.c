@@ -67,7 +67,7 @@ PetscErrorCode MxpPartialsMergeRanks(MPI_Comm comm, MxpMerge merge, PetscInt cou
     PetscCallMPI(MPI_Op_create(KeepFirstMaximum, 1, &operations[MXP_FIRST_MAXIMUM]));
     created = PETSC_TRUE;
   }
-  if (merge == MXP_SUM_DOUBLE) PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, partials, 2 * count, MPI_DOUBLE, MPI_SUM, comm));
+  if (merge == MXP_SUM_DOUBLE) PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, partials, count + count, MPI_DOUBLE, MPI_SUM, comm));
   else PetscCallMPI(MPIU_Allreduce(MPI_IN_PLACE, partials, count, pair, operations[merge], comm));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -168,7 +168,7 @@ static PetscErrorCode VecDotNorm2_MXP(Vec s, Vec t, PetscScalar *dot, PetscScala
 /* The sums or the maximum of some terms, over the ranks of comm. y is optional. */
 static PetscErrorCode Reduce(MxpDevice *device, MPI_Comm comm, MxpMerge merge, MxpTerms terms, double unit, Vec x, Vec y, MxpPartial merged[MXP_PARTS])
 {
-  const int  columns = merge == MXP_FIRST_MAXIMUM ? 1 : MXP_PARTS;
+  const int  columns = 1 + (MXP_PARTS > 1 && merge != MXP_FIRST_MAXIMUM);
   MxpSumArgs args    = {.terms = terms, .unit = unit};
   MxpTask    task;
   int        rows;

@@ -10,7 +10,7 @@ static struct {
   struct _VecOps ops;
 } stock[2];
 
-static const struct _VecOps *StockOf(Vec x)
+static struct _VecOps *StockOf(Vec x)
 {
   return &stock[!strncmp(((PetscObject)x)->type_name, VECMPI, strlen(VECMPI))].ops;
 }
@@ -75,16 +75,25 @@ static PetscErrorCode Guard_bindtocpu(Vec v, PetscBool bound)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Create(Vec v, int parallel)
+/* For a vector that is not ours yet. One that PETSc converts to a GPU's type in place passes no constructor. */
+PetscErrorCode VecMXPGuard(Vec v)
 {
-  PetscBool bound;
+  PetscBool bound, onGPU;
 
   PetscFunctionBegin;
-  PetscCall(stock[parallel].create(v));
   PetscCall(VecBoundToCPU(v, &bound));
-  if (bound) PetscFunctionReturn(PETSC_SUCCESS);
-#define GUARD(operation) MxpHook(v->ops, &stock[parallel].ops, operation, Guard_##operation);
+  PetscCall(PetscStrendswith(((PetscObject)v)->type_name, Family()->stockVecType, &onGPU));
+  if (bound || !onGPU || !Family()->native) PetscFunctionReturn(PETSC_SUCCESS);
+#define GUARD(operation) MxpHook(v->ops, StockOf(v), operation, Guard_##operation);
   GUARDED(GUARD)
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Create(Vec v, int parallel)
+{
+  PetscFunctionBegin;
+  PetscCall(stock[parallel].create(v));
+  PetscCall(VecMXPGuard(v));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

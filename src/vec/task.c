@@ -99,7 +99,7 @@ static MxpPass PassOver(const MxpDevice *device, int64_t length, int count, cons
   MxpPass         pass = {length, device->gpu ? (int)((uintptr_t)last->data / MxpBytes(last->precision) % MXP_SCALE_BLOCK) : 0, last->precision, true};
 
   for (int i = 0; i < count; i++) {
-    if (values[i]->exponent) pass.skew = values[i]->skew;
+    if (values[i]->exponent) pass.skew = values[i]->skew; /* NOLINT(clang-analyzer-core.NullDereference): a task has at least one operand */
   }
   for (int i = 0; i < count; i++) {
     const MxpReals *v = values[i];

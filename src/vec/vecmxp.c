@@ -99,6 +99,7 @@ PetscErrorCode VecMXPAttach(Vec v, const MxpFamily *family)
   PetscFunctionBegin;
   PetscCall(VecMXPCopyState(v, &mxp));
   mxp.family = family;
+  if (v->ops->setfromoptions != VecSetFromOptions_MXP) PetscCall(VecMXPGuard(v));
   /* When we attach again, a DM may have put its own view in front of ours. */
   if (v->ops->setfromoptions != VecSetFromOptions_MXP) MxpHook(v->ops, &mxp.stock, view, VecView_MXP);
   if (MXP_DUPLICATE_DROPS_OPERATIONS && v->ops->setfromoptions != VecSetFromOptions_MXP) MxpHook(v->ops, &mxp.stock, duplicate, VecDuplicate_MXP);

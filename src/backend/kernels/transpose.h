@@ -31,7 +31,7 @@ MXP_INLINE void MxpTransposeItem(const MxpTransposeArgs *a, int64_t row)
     const int32_t first = a->to.start[a->from.column[e]], stop = a->to.start[a->from.column[e] + 1];
     int64_t       place = MXP_GPU ? first : MxpBisect(a->arrived, first, stop, (int32_t)row);
 
-    for (int32_t k = first; MXP_GPU && k < stop; k++) place += a->arrived[k] < row;
+    for (int32_t k = first; k < (MXP_GPU ? stop : first); k++) place += a->arrived[k] < row;
     if (a->from.values) a->to.values[place] = a->from.values[e];
     a->to.column[place * a->indexWords] = (int32_t)row;
   }

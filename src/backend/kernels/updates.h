@@ -20,10 +20,10 @@ typedef struct {
 /* A real coefficient keeps the parts of x apart, so that a copy is exact even beside an Inf. */
 MXP_INLINE void MxpAddMultiple(double sum[MXP_RUN], MxpScalar coefficient, const double x[MXP_RUN])
 {
-  const double im = coefficient.part[MXP_PARTS - 1];
-
   MXP_FOR_RUN(j) sum[j] = MxpMultiplyAdd(coefficient.part[0], x[j], sum[j]);
-  if (MXP_PARTS > 1 && im != 0) MXP_FOR_RUN(j) sum[j] = MxpMultiplyAdd(j % 2 ? im : -im, x[j ^ 1], sum[j]);
+#if MXP_PARTS > 1
+  if (coefficient.part[1] != 0) MXP_FOR_RUN(j) sum[j] = MxpMultiplyAdd(j % 2 ? coefficient.part[1] : -coefficient.part[1], x[j ^ 1], sum[j]);
+#endif
 }
 
 MXP_INLINE void MxpLinearRun(const MxpLinearArgs *a, const MXPPrecision precision, const MxpRun run)
