@@ -23,7 +23,7 @@
 /* Kernels that call MxpNameItem() once for each of count items */
 #define MXP_PACK_KERNELS(X)   X(FindDiagonals) X(Arrange) X(FindRuns) X(PackIndices) X(PackHeads) X(PackUsualBand) X(PackUsual) X(PackValues)
 #define MXP_FACTOR_KERNELS(X) X(FillSlots) X(SurveyFactors) X(Eliminate) X(PackFactors) X(CheckFactors)
-#define MXP_SPARSE_KERNELS(X) X(Scan) X(ListRows) X(Transpose) X(MergeRows) X(SumTerms)
+#define MXP_SPARSE_KERNELS(X) X(Scan) X(ListRows) X(Transpose) X(MergeRows) X(SumTerms) X(CutBlocks)
 #define MXP_GAMG_KERNELS(X)   X(InvertRoots) X(WeighNodes) X(LinkNodes) X(SurveyKeys) X(ElectRoots) X(LabelNodes) X(SpreadModes) X(Orthonormalize)
 #define MXP_ITEM_KERNELS(X)   X(GetDiagonal) X(Gather) X(Noise) MXP_PACK_KERNELS(X) MXP_FACTOR_KERNELS(X) MXP_SPARSE_KERNELS(X) MXP_GAMG_KERNELS(X)
 

@@ -1,5 +1,9 @@
-/* MatGetDiagonal(). Without its own copy on the device, stock searches every row on the host, which takes as long as hundreds of products. */
+/*
+  The diagonal, and its blocks. Without its own copy on the device, stock's MatGetDiagonal() searches every row on the host, which takes as long as
+  hundreds of products.
+*/
 #include "mat.h"
+#include "sparse.h"
 
 /* Whether the packed copy is the only one on the device, and certain to hold the present values exactly */
 static PetscErrorCode ReadsPacked(Mat A, const MxpOperator *op, PetscBool *packed)
@@ -40,5 +44,56 @@ PetscErrorCode MatGetDiagonal_MXP(Mat A, Vec diagonal)
   MxpLaunch(block->device, GetDiagonal, &(MxpGetDiagonalArgs){*m, MxpBlockSource(block, PETSC_TRUE), out.array, 0}, slots);
   MxpLaunch(block->device, GetDiagonal, &(MxpGetDiagonalArgs){*m, MxpBlockSource(block, PETSC_TRUE), out.array, slots}, (int64_t)m->segments * m->height);
   PetscCall(MxpOperandRestore(&out));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The matrix stays the same object while its size does, since a PC keeps a pointer into it. */
+static PetscErrorCode CutBlocks(MxpDevice *device, Mat local, MxpSparse work[2], Mat *blocks)
+{
+  const PetscInt rows = local->rmap->n, size = MxpBlockSize(local->rmap);
+  PetscScalar   *values;
+
+  PetscFunctionBegin;
+  PetscCall(MxpSparseImport(device, local, &work[0], NULL));
+  PetscCall(MxpSparseBegin(device, rows, rows, &work[1]));
+  PetscCall(MxpSparseReserve(device, (int64_t)rows * size, PETSC_TRUE, &work[1]));
+  MxpLaunch(device, CutBlocks, &(MxpCutBlocksArgs){work[0].csr, work[1].csr, (int32_t)size}, (int64_t)rows + 1);
+  if (*blocks && ((*blocks)->rmap->n != rows || MxpBlockSize((*blocks)->rmap) != size)) PetscCall(MatDestroy(blocks));
+  if (*blocks) {
+    PetscCall(MatSeqAIJGetArrayWrite(*blocks, &values));
+    PetscCall(MxpDownload(device, values, work[1].csr.values, (size_t)work[1].csr.entries * sizeof(double)));
+    PetscCall(MatSeqAIJRestoreArrayWrite(*blocks, &values));
+    PetscFunctionReturn(MatFactorClearError(*blocks));
+  }
+  PetscCall(MatCreate(PETSC_COMM_SELF, blocks));
+  PetscCall(MatSetLayouts(*blocks, local->rmap, local->rmap));
+  PetscCall(MatSetType(*blocks, MATSEQAIJ));
+  PetscCall(MxpSparseExport(device, &work[1].csr, *blocks));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* For point-block Jacobi, which inverts on the host, and would otherwise fetch all values from the device */
+PetscErrorCode MatGetBlockDiagonal_MXP(Mat A, Mat *diagonal)
+{
+  Mat       blocks[MXP_BLOCKS];
+  Mat_MXP  *mxp;
+  MxpSparse work[2] = {0};
+  PetscBool cut;
+
+  PetscFunctionBegin;
+  PetscCall(MatMXPGetState(A, &mxp));
+  PetscCall(MxpGetBlocks(A, blocks));
+  *diagonal = blocks[MXP_LOCAL];
+  PetscCall(MxpSparseFits(*diagonal, &cut));
+  if (cut && mxp->home->separate && (!mxp->home->gpu || MxpIsOnlyOnDevice(*diagonal)) && (double)A->rmap->n * MxpBlockSize(A->rmap) <= MXP_SPARSE_ENTRIES) {
+    const PetscErrorCode code = CutBlocks(mxp->home, *diagonal, work, &mxp->blockDiagonal);
+
+    for (int i = 0; i < 2; i++) PetscCall(MxpSparseDestroy(&work[i]));
+    if (code) PetscCall(MatDestroy(&mxp->blockDiagonal));
+    PetscCall(code);
+    PetscCall(MatSetErrorIfFailure(mxp->blockDiagonal, (*diagonal)->erroriffailure));
+    *diagonal = mxp->blockDiagonal;
+  }
+  PetscCall(PetscObjectReference((PetscObject)*diagonal));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

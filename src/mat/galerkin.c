@@ -134,7 +134,7 @@ static PetscErrorCode FindOwner(Mat product, Mat_MXP **owner)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscBool IsOnlyOnDevice(Mat A)
+PetscBool MxpIsOnlyOnDevice(Mat A)
 {
 #if PetscDefined(HAVE_DEVICE)
   return (PetscBool)(A && A->offloadmask == PETSC_OFFLOAD_GPU);
@@ -153,7 +153,8 @@ static PetscErrorCode ChooseStock(Mat product)
 
   PetscFunctionBegin;
   PetscCall(stock[IsOnGPU(p->A) || IsOnGPU(p->B)](product));
-  if (IsTriple(p) && (IsOnlyOnDevice(p->A) || IsOnlyOnDevice(p->B) || IsOnlyOnDevice(p->C))) p->api_user = PETSC_FALSE; /* the numeric phase then runs */
+  if (IsTriple(p) && (MxpIsOnlyOnDevice(p->A) || MxpIsOnlyOnDevice(p->B) || MxpIsOnlyOnDevice(p->C)))
+    p->api_user = PETSC_FALSE; /* the numeric phase then runs */
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

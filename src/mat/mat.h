@@ -16,6 +16,7 @@ typedef struct {
   struct _MatOps   stock;
   PetscErrorCode (*frontView)(Mat, PetscViewer); /* one that was put in front of ours, as a DMDA does */
   MxpOperator op;
+  Mat         blockDiagonal;  /* on the host, for point-block Jacobi */
   Mat         transpose;      /* for transposed products that stock cannot do */
   PetscCount  transposePacks; /* op.packs when it was made */
 
@@ -39,6 +40,8 @@ PETSC_INTERN PetscErrorCode MatMXPGetDevice(Mat, const Mat_MXP *, MxpDevice **);
 PETSC_INTERN PetscErrorCode MatMXPStockMisreads(Mat, const Mat_MXP *, Vec, PetscBool *);
 PETSC_INTERN PetscErrorCode MatMXPHookProducts(Mat, Mat_MXP *);
 PETSC_INTERN PetscErrorCode MatMXPHookMends(Mat, Mat_MXP *);
+PETSC_INTERN PetscErrorCode MatGetBlockDiagonal_MXP(Mat, Mat *);
+PETSC_INTERN PetscBool      MxpIsOnlyOnDevice(Mat);
 PETSC_INTERN PetscErrorCode MatMXPBequeath(Mat, Mat);
 PETSC_INTERN PetscErrorCode MxpMendBlocks(Mat, const MxpFamily *);
 PETSC_INTERN PetscErrorCode MxpMatchBlocks(Mat, const MxpFamily *);

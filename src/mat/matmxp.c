@@ -46,6 +46,7 @@ static PetscErrorCode DestroyState(PetscCtxRt context)
   PetscFunctionBegin;
   PetscCall(MxpOperatorDestroy(&mxp->op));
   PetscCall(MatDestroy(&mxp->transpose));
+  PetscCall(MatDestroy(&mxp->blockDiagonal));
   PetscCall(PetscFree(mxp));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

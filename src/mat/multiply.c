@@ -247,6 +247,7 @@ PetscErrorCode MatMXPHookProducts(Mat A, Mat_MXP *mxp)
   MxpHook(A->ops, &mxp->stock, multtranspose, MatMultTranspose_MXP);
   MxpHook(A->ops, &mxp->stock, multtransposeadd, MultiplyTranspose);
   MxpHook(A->ops, &mxp->stock, getdiagonal, MatGetDiagonal_MXP);
+  MXP_IF_OWN_SETUPS(if (mxp->home->separate && !A->ops->getblockdiagonal) A->ops->getblockdiagonal = MatGetBlockDiagonal_MXP;)
   A->ops->residual                  = MatResidual_MXP;
   A->ops->multhermitiantranspose    = NULL;
   A->ops->multhermitiantransposeadd = NULL;

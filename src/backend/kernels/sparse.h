@@ -44,3 +44,22 @@ MXP_INLINE void MxpScanItem(const MxpScanArgs *a, int64_t chunk)
   }
   if (!a->second) a->sums[chunk] = sum;
 }
+
+/* For each row, and one more: the dense blocks of this size on the diagonal of a matrix */
+typedef struct {
+  MxpRows matrix, blocks;
+  int32_t size;
+} MxpCutBlocksArgs;
+
+MXP_INLINE void MxpCutBlocksItem(const MxpCutBlocksArgs *a, int64_t row)
+{
+  const MxpRows *m = &a->matrix, *b = &a->blocks;
+  const int32_t  first = (int32_t)(row - row % a->size), at = (int32_t)row * a->size;
+
+  b->start[row] = at;
+  if (row == m->rows) return;
+  for (int32_t j = 0, end = m->start[row + 1], e = MxpBisect(m->column, m->start[row], end, first); j < a->size; j++) {
+    b->column[at + j] = first + j;
+    b->values[at + j] = e < end && m->column[e] == first + j ? m->values[e++] : 0;
+  }
+}
