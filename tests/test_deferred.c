@@ -140,4 +140,34 @@ static PetscErrorCode OtherFactors(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Unused), CASE(Used), CASE(OtherFactors), {NULL}};
+/* The factors outlast an operator of another type, and say whose they are. */
+static PetscErrorCode OtherOperator(void)
+{
+  System        system;
+  PetscReal     distance;
+  MatSolverType solver;
+  PC            pc;
+
+  PetscFunctionBeginUser;
+  if (TestRanks > 1) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(SystemCreateOnGrid(9, 1, &system));
+  PetscCall(SetFactors(&system, PCILU, "-ksp_reuse_preconditioner"));
+  PetscCall(Solve(&system, 0));
+  FOR_BOTH(&system, side) {
+    Mat shell;
+
+    PetscCall(MatCreateTranspose(side->A, &shell));
+    PetscCall(KSPSetOperators(side->ksp, shell, shell));
+    PetscCall(MatDestroy(&shell));
+    PetscCall(KSPGetPC(side->ksp, &pc));
+    PetscCall(PCFactorGetMatSolverType(pc, &solver));
+    Expect(solver, "the factors have no solver type");
+    PetscCall(Use(side, 0));
+  }
+  PetscCall(TestDistance(system.ours.x, system.stock.x, &distance));
+  Expect(distance < 1e-13, "they are %g from stock's", distance);
+  PetscCall(SystemDestroy(&system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const TestCase TestCases[] = {CASE(Unused), CASE(Used), CASE(OtherFactors), CASE(OtherOperator), {NULL}};

@@ -340,6 +340,31 @@ static PetscErrorCode NewValues(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* New values, with an operator that has no diagonal */
+static PetscErrorCode BecomesShell(void)
+{
+  System  system;
+  Outcome o;
+
+  PetscFunctionBeginUser;
+  PetscCall(CreateWithRows("plane5", 2000, &system));
+  PetscCall(SystemSetOptions(&system, GAMG "-pc_use_amat"));
+  PetscCall(Solve(&system, "plane5"));
+  FOR_BOTH(&system, side) {
+    Mat shell;
+
+    PetscCall(MatShift(side->A, 1));
+    PetscCall(MatCreateTranspose(side->A, &shell));
+    PetscCall(MatSetOperation(shell, MATOP_GET_DIAGONAL, NULL));
+    PetscCall(KSPSetOperators(side->ksp, shell, side->A));
+    PetscCall(MatDestroy(&shell));
+  }
+  PetscCall(SystemSolve(&system, &o));
+  Expect(o.reason > 0 && o.residual <= 1e-8, "%s with residual %g", KSPConvergedReasons[o.reason], o.residual);
+  PetscCall(SystemDestroy(&system));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Ranks with no rows, and a matrix with nothing to coarsen */
 static PetscErrorCode Degenerate(void)
 {
@@ -399,5 +424,5 @@ static PetscErrorCode Retreat(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Problems),  CASE(Files),      CASE(Options), CASE(LeftToAgg), CASE(Repeatable), CASE(RigidBodyModes), CASE(DependentModes),
-                              CASE(NewValues), CASE(Degenerate), CASE(Retreat), {NULL}};
+const TestCase TestCases[] = {CASE(Problems),       CASE(Files),     CASE(Options),      CASE(LeftToAgg),  CASE(Repeatable), CASE(RigidBodyModes),
+                              CASE(DependentModes), CASE(NewValues), CASE(BecomesShell), CASE(Degenerate), CASE(Retreat),    {NULL}};

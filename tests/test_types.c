@@ -310,5 +310,36 @@ static PetscErrorCode NaturalOrder(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {
-    CASE(SetTypeAndConvert), CASE(WithoutPreallocation), CASE(OptionsAgain), CASE(VecTypeName), CASE(OnDMs), CASE(Views), CASE(NaturalOrder), {NULL}};
+/* An MPI matrix on any number of ranks, preallocated before or after it is set from options, under a solver that is given no types */
+static PetscErrorCode PreallocatedLate(void)
+{
+  PetscFunctionBeginUser;
+  for (int late = 0; late < 2; late++) {
+    Mat A;
+    KSP ksp;
+
+    PetscCall(MatCreate(PETSC_COMM_WORLD, &A));
+    PetscCall(MatSetSizes(A, 50, 50, PETSC_DETERMINE, PETSC_DETERMINE));
+    PetscCall(MatSetType(A, MATMPIAIJ));
+    PetscCall(late ? MatSetUp(A) : MatMPIAIJSetPreallocation(A, 1, NULL, 0, NULL));
+    PetscCall(MatSetFromOptions(A));
+    if (late) PetscCall(MatMPIAIJSetPreallocation(A, 1, NULL, 0, NULL));
+    PetscCall(SetDiagonal(A));
+    PetscCall(KSPCreate(PETSC_COMM_WORLD, &ksp));
+    PetscCall(KSPSetOperators(ksp, A, A));
+    PetscCall(KSPSetUp(ksp));
+    PetscCall(KSPDestroy(&ksp));
+    PetscCall(FillAndExpectOurs(&A, "preallocation"));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const TestCase TestCases[] = {CASE(PreallocatedLate),
+                              CASE(SetTypeAndConvert),
+                              CASE(WithoutPreallocation),
+                              CASE(OptionsAgain),
+                              CASE(VecTypeName),
+                              CASE(OnDMs),
+                              CASE(Views),
+                              CASE(NaturalOrder),
+                              {NULL}};

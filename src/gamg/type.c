@@ -5,7 +5,7 @@
 
   #define GAMG_MXP_KEY "GAMG_MXP"
 
-  /* Aggregates stay within a rank. That costs iterations where more than this share of a level's entries couple ranks, or a rank has fewer rows. */
+  /* Aggregates stay within a rank. That costs iterations where more than this share of a level's entries couple ranks, or ranks average fewer rows. */
   #define MOST_CROSSING 0.1
   #define FEWEST_ROWS   1000
 
@@ -200,6 +200,7 @@ static PetscErrorCode SetUpLevels(PC pc, GAMG_MXP *mxp)
   PetscBool    give = (PetscBool)(mxp->device && pc->setupcalled && gamg->reuse_prol && pc->flag != DIFFERENT_NONZERO_PATTERN && gamg->recompute_esteig);
 
   PetscFunctionBegin;
+  if (pc->useAmat && pc->mat != pc->pmat) give = PETSC_FALSE;
   for (PetscInt l = 1; l < mg->nlevels && give; l++) {
     give = (PetscBool)(mg->levels[l]->smoothd == mg->levels[l]->smoothu);
     if (give) PetscCall(MxpChebyshevHasGAMGBounds(mg->levels[l]->smoothd, &give));

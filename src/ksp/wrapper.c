@@ -63,13 +63,16 @@ PetscErrorCode KSPMXPGetState(KSP ksp, KSP_MXP **mxp)
 /* The state is NULL unless the operator is ours. The explicit transpose that a solver makes of one of ours becomes ours. */
 PetscErrorCode KSPMXPGetOperator(KSP ksp, Mat *A, Mat_MXP **mat)
 {
-  Mat_MXP *parent = NULL;
+  Mat_MXP  *parent  = NULL;
+  PetscBool dropped = PETSC_FALSE;
 
   PetscFunctionBegin;
   PetscCall(KSPGetOperators(ksp, A, NULL));
   if (*A == ksp->transpose.AT && MxpTransposedFrom(ksp)) PetscCall(MatMXPQuery(MxpTransposedFrom(ksp), &parent));
   PetscCall(MatMXPFindState(*A, mat));
   if (parent && !*mat) PetscCall(MatMXPAttach(*A, parent->family, parent));
+  if (*mat && (*mat)->hashed && (*A)->assembled) PetscCall(MxpIsStockAIJ(*A, (*mat)->family, &dropped));
+  if (dropped) PetscCall(MatMXPAttach(*A, (*mat)->family, NULL));
   PetscCall(MatMXPQuery(*A, mat));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -10,6 +10,7 @@ typedef struct {
   MxpDevice       *home; /* the family's device, which is not used while the matrix is bound to the CPU */
   MXPPrecision     precision;
   PetscBool        exact;
+  PetscBool        hashed; /* when it was attached, so that preallocating puts back the operations from before */
   PetscBool        viewing;
   PetscBool        smoothing; /* GAMG is multiplying a prolongator with it */
   PetscInt         bits;      /* emulated */

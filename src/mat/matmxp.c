@@ -167,6 +167,7 @@ PetscErrorCode MatMXPAttach(Mat A, const MxpFamily *family, const Mat_MXP *like)
     mxp->frontView = like->frontView;
   }
   mxp->family = family;
+  mxp->hashed = (PetscBool)MxpIsHashed(A);
   PetscCall(MxpDeviceGet(family, &mxp->home));
   PetscCall(MatMXPHookProducts(A, mxp));
   MxpHook(A->ops, &mxp->stock, duplicate, MatDuplicate_MXP);

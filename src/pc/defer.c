@@ -54,7 +54,7 @@ PetscErrorCode PCMXPPayDebt(PC pc)
 
     PetscCall(MatCreate(PetscObjectComm((PetscObject)pc), &debt->old));
     PetscCall(MatSetSizes(debt->old, m->rows, m->columns, m->rows, m->columns));
-    PetscCall(MatSetType(debt->old, ((PetscObject)present)->type_name));
+    PetscCall(MatSetType(debt->old, debt->type));
     PetscCall(MxpSparseExport(debt->device, m, debt->old));
     pc->pmat = debt->old;
   }
@@ -92,7 +92,11 @@ static PetscErrorCode PCSetUp_Deferred(PC pc)
   if (mxp->debt.source != ((PetscObject)pc->pmat)->id) pc->flag = DIFFERENT_NONZERO_PATTERN;
   mxp->debt.source = ((PetscObject)pc->pmat)->id;
   if (mxp->debt.device) PetscCall(IsPlain(pc, &plain));
-  if (!plain || mxp->lease) PetscFunctionReturn(mxp->debt.owed ? PCMXPPayDebt(pc) : mxp->debt.stock.setup(pc));
+  if (!plain || mxp->lease) {
+    PetscCall(mxp->debt.owed ? PCMXPPayDebt(pc) : mxp->debt.stock.setup(pc));
+    PetscFunctionReturn(MatDestroy(&mxp->debt.old));
+  }
+  PetscCall(PetscStrncpy(mxp->debt.type, ((PetscObject)pc->pmat)->type_name, sizeof(mxp->debt.type)));
   PetscCall(PCFactorSetMatOrderingType(pc, MATORDERINGNATURAL));
   pc->failedreason = PC_NOERROR;
   mxp->debt.owed   = PETSC_TRUE;
@@ -136,16 +140,27 @@ static PetscErrorCode PCReset_Deferred(PC pc)
 #define HOOK_USE(operation, ...) MxpHook(pc->ops, &mxp->debt.stock, operation, Pay_##operation);
 USES(DEFINE_USE)
 
+static PetscErrorCode (*getSolverType)(PC, MatSolverType *);
+
+static PetscErrorCode PCFactorGetMatSolverType_Deferred(PC pc, MatSolverType *type)
+{
+  PetscFunctionBegin;
+  PetscCall(PCMXPPayDebt(pc));
+  PetscCall(getSolverType(pc, type));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* As PETSc's setup would, in a program that has not set the solver from options */
 static PetscErrorCode SetDefaultType(PC pc, const MxpDevice *device)
 {
-  PetscBool aij = PETSC_FALSE, known, symmetric;
+  PetscBool aij = PETSC_FALSE, parallel, known, symmetric;
 
   PetscFunctionBegin;
   if (!((PetscObject)pc)->type_name && pc->pmat) PetscCall(MxpIsStockAIJ(pc->pmat, device->family, &aij));
   if (!aij) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MatIsSymmetricKnown(pc->pmat, &known, &symmetric));
-  PetscCall(PCSetType(pc, pc->pmat->rmap->size > 1 ? PCBJACOBI : known && symmetric ? PCICC : PCILU));
+  PetscCall(PetscObjectBaseTypeCompare((PetscObject)pc->pmat, MATMPIAIJ, &parallel));
+  PetscCall(PCSetType(pc, parallel ? PCBJACOBI : known && symmetric ? PCICC : PCILU));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -165,6 +180,8 @@ static PetscErrorCode Defer(PC pc, MxpDevice *device, PetscBool named)
   MxpHook(pc->ops, &mxp->debt.stock, setup, PCSetUp_Deferred);
   MxpHook(pc->ops, &mxp->debt.stock, reset, PCReset_Deferred);
   USES(HOOK_USE)
+  if (!getSolverType) PetscCall(PetscObjectQueryFunction((PetscObject)pc, "PCFactorGetMatSolverType_C", &getSolverType));
+  PetscCall(PetscObjectComposeFunction((PetscObject)pc, "PCFactorGetMatSolverType_C", PCFactorGetMatSolverType_Deferred));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

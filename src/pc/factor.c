@@ -279,9 +279,10 @@ static PetscErrorCode Update(MxpStage *stage, const MxpWish *wish)
 
   PetscFunctionBegin;
   PetscCall(MxpCanCopy(A, stage->device, PETSC_FALSE, &readable));
-  if (readable && A->rmap->size == 1) PetscCall(MxpSparseFits(A, &readable));
+  if (readable) PetscCall(PetscObjectBaseTypeCompare((PetscObject)A, MATSEQAIJ, &readable));
+  if (readable) PetscCall(MxpSparseFits(A, &readable));
   PetscCall(PCFactorGetLevels(stage->pc, &fill));
-  if (!readable || fill || A->factortype || A->rmap->size > 1 || !stage->length || stage->length > INT32_MAX / 2) {
+  if (!readable || fill || A->factortype || !stage->length || stage->length > INT32_MAX / 2) {
     stage->obstacle = "only factors of a sequential AIJ matrix, without fill and not in place, have a narrow form";
     PetscFunctionReturn(PETSC_SUCCESS);
   }

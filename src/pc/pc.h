@@ -35,10 +35,11 @@ typedef struct {
 /* PETSc's incomplete factorisation, while it is put off */
 typedef struct {
   PetscBool     owed;
-  MxpDevice    *device; /* NULL if nothing is ever put off */
-  PetscObjectId source; /* the matrix of the last setup */
-  MxpSparse     matrix; /* as it was at the setup */
-  Mat           old;    /* the same for PETSc, if the PC's own had changed by then */
+  MxpDevice    *device;   /* NULL if nothing is ever put off */
+  PetscObjectId source;   /* the matrix of the last setup */
+  char          type[32]; /* and its type */
+  MxpSparse     matrix;   /* as it was at the setup */
+  Mat           old;      /* the same for PETSc, if the PC's own had changed by then */
   struct _PCOps stock;
 } MxpDebt;
 
