@@ -31,6 +31,7 @@ ENVIRONMENT = {
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_plm_ssh_agent": "false",  # all ranks are local, so ssh need not be installed
+    "OMPI_MCA_btl": "self,vader",  # nor a network, whose warnings would mix with the results
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",  # or each nonzero exit status takes 2 s
     "OPENBLAS_NUM_THREADS": "1",
