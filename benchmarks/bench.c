@@ -4,6 +4,7 @@ static const char help[] = "Times stock PETSc beside the plugin, in one run and 
   -pcs a,b,...       time only solves with these PC types, on each of the problems; mg is geometric\n\
   -pcs_only          time only the usual pairs of a problem and a preconditioner\n\
   -vectors_only      time only Vec operations\n\
+  -calls a,b,...     of those, by their names in benchmarks/vectors.c\n\
   -rows m,n,...      about how many, or 0 for a problem's full size; 0,500000,32768 by default\n\
   -solve_only        time no products\n\
   -cpu               use the CPU types even if there is a GPU\n\

@@ -46,6 +46,7 @@ PetscErrorCode MeasureEnd(void);
 PetscErrorCode MeasureBandwidth(double *bytesPerSecond);
 PetscErrorCode MeasureType(Mat reference, const Case *c, PetscBool products, Result *result);
 PetscErrorCode MeasureVectors(MatType stock, MatType ours, PetscReal rows, double bandwidth);
+PetscErrorCode MeasureCreateVec(MPI_Comm comm, PetscInt local, MXPPrecision precision, Vec *v);
 PetscErrorCode MeasureCreateMatrix(Mat reference, MatType type, Mat *A);
 PetscErrorCode MeasureRepeated(PetscErrorCode (*call)(void *), void *context, double *seconds);
 

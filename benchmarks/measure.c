@@ -3,20 +3,29 @@
 static VecType vecType;
 static Vec     fence; /* a few entries on the device: their sum waits for all work before it, on all ranks */
 
-static PetscErrorCode CreateVec(PetscInt local, MXPPrecision precision, Vec *v)
+/* Auto stands for the stock type that the plugin's extends. */
+PetscErrorCode MeasureCreateVec(MPI_Comm comm, PetscInt local, MXPPrecision precision, Vec *v)
 {
+  VecType type = vecType;
+  Vec     ours = NULL;
+
   PetscFunctionBeginUser;
-  PetscCall(VecCreate(PETSC_COMM_WORLD, v));
+  if (precision == MXP_PRECISION_AUTO) {
+    PetscCall(MeasureCreateVec(comm, 0, MXP_PRECISION_DOUBLE, &ours));
+    PetscCall(VecGetType(ours, &type));
+  }
+  PetscCall(VecCreate(comm, v));
   PetscCall(VecSetSizes(*v, local, PETSC_DETERMINE));
-  PetscCall(VecSetType(*v, vecType));
+  PetscCall(VecSetType(*v, type));
   PetscCall(VecMXPSetPrecision(*v, precision));
+  PetscCall(VecDestroy(&ours));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 PetscErrorCode MeasureBegin(VecType type)
 {
   vecType = type;
-  return CreateVec(1, MXP_PRECISION_SINGLE, &fence);
+  return MeasureCreateVec(PETSC_COMM_WORLD, 1, MXP_PRECISION_SINGLE, &fence);
 }
 
 PetscErrorCode MeasureEnd(void)
@@ -93,7 +102,7 @@ PetscErrorCode MeasureBandwidth(double *bytesPerSecond)
 
   PetscFunctionBeginUser;
   PetscCallMPI(MPI_Comm_size(PETSC_COMM_WORLD, &size));
-  PetscCall(CreateVec(length, wide ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE, &o.b));
+  PetscCall(MeasureCreateVec(PETSC_COMM_WORLD, length, wide ? MXP_PRECISION_DOUBLE : MXP_PRECISION_SINGLE, &o.b));
   PetscCall(VecDuplicate(o.b, &o.x));
   PetscCall(ProblemFill(o.b, 0));
   PetscCall(VecAXPY(o.x, 1, o.b));

@@ -19,7 +19,7 @@ from launch import BACKENDS, FAILS, GPUS, NEWEST, Run, below, execute, logged, s
 def program_runs(args, backend):
     tests = args.build / "tests"
     solvers = ("cg", "krylov", "guard", "solvers", "methods", "clients", "operands", "stages", "pc")
-    vectors = ("vec", "vec_model", "vec_formats", "vec_sums")
+    vectors = ("vec", "vec_model", "vec_formats", "vec_sums", "vec_scatter")
     for name in (*vectors, "products", "changes", "types", *solvers, *["complex"] * args.complex):
         for ranks in (1, 3 if backend != "cpu-as-gpu" else 2):
             yield Run(name, backend, ranks, [tests / f"test_{name}"])

@@ -93,6 +93,32 @@ static PetscErrorCode ScaledPatterns(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Of every pattern, with even and odd scales, and down among the subnormal doubles */
+static PetscErrorCode Roots(void)
+{
+  const int shifts[] = {0, 1, 801, -800, -1010};
+  Vec       v, before;
+
+  PetscFunctionBeginUser;
+  for (MXPPrecision precision = MXP_PRECISION_HALF; precision <= MXP_PRECISION_BFLOAT16; precision++) {
+    PetscCall(CreateVector(precision, PATTERNS, &v));
+    PetscCall(VecDuplicate(v, &before));
+    for (size_t s = 0; s < PETSC_STATIC_ARRAY_LENGTH(shifts); s++) {
+      const PetscReal *squares;
+
+      FillReals(v, i % PARTS ? 0 : ldexp(ValueOf(precision, (int)i / PARTS, PETSC_FALSE), shifts[s]));
+      PetscCall(VecCopy(v, before));
+      PetscCall(VecSqrtAbs(v));
+      PetscCall(VecGetArrayRead(before, (const PetscScalar **)&squares));
+      ExpectReals(v, RoundToBits(sqrt(fabs(squares[i])), MantissaBits(precision)), "a root");
+      PetscCall(VecRestoreArrayRead(before, (const PetscScalar **)&squares));
+    }
+    PetscCall(VecDestroy(&v));
+    PetscCall(VecDestroy(&before));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Each x alone is less than half a unit in the last place of y. */
 static PetscErrorCode OneRounding(void)
 {
@@ -227,5 +253,5 @@ static PetscErrorCode RawMemory(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Decoding), CASE(Encoding),     CASE(ScaledPatterns), CASE(OneRounding),
+const TestCase TestCases[] = {CASE(Decoding), CASE(Encoding),     CASE(ScaledPatterns), CASE(Roots), CASE(OneRounding),
                               CASE(Range),    CASE(EmulatedBits), CASE(RawMemory),      {NULL}};

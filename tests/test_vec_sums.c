@@ -104,6 +104,71 @@ static PetscErrorCode ExactProducts(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Neighbours in 16 bits whose products are too far apart for one double, and cancel but for the smallest */
+static PetscErrorCode WideNeighbours(void)
+{
+  const PetscInt n = 8192;
+  PetscScalar    dot, dots[5];
+  Vec            x, y, ones;
+
+  PetscFunctionBeginUser;
+  for (MXPPrecision precision = MXP_PRECISION_HALF; precision <= MXP_PRECISION_BFLOAT16; precision++) {
+    const double small = precision == MXP_PRECISION_HALF ? 0x1p-35 : 0x1p-70, count = (double)n / 4 * TestRanks;
+
+    PetscCall(CreateVector(precision, n, &x));
+    PetscCall(VecMXPSetAccumulation(x, VEC_MXP_ACCUMULATE_EXTENDED));
+    PetscCall(VecDuplicate(x, &y));
+    PetscCall(VecDuplicate(x, &ones));
+    PetscCall(VecSet(ones, 1));
+    FillReals(x, i % PARTS ? 0 : ((double[]){1, small, -1, 0})[i / PARTS % 4]);
+    FillReals(y, i % PARTS ? 0 : ((double[]){1, small, 1, 1})[i / PARTS % 4]);
+    PetscCall(VecSum(x, &dot));
+    ExpectSum(dot, count * small);
+    PetscCall(VecDot(x, y, &dot));
+    ExpectSum(dot, count * small * small);
+    PetscCall(VecMXPWeightedDot(x, ones, y, &dot));
+    ExpectSum(dot, count * small * small);
+    for (int many = 2; many <= 5; many += 3) {
+      PetscCall(VecMDot(x, many, (Vec[]){ones, y, ones, ones, y}, dots));
+      ExpectSum(dots[0], count * small);
+      ExpectSum(dots[many - 1], count * small * small);
+    }
+    PetscCall(VecDestroy(&x));
+    PetscCall(VecDestroy(&y));
+    PetscCall(VecDestroy(&ones));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The scales of 16-bit operands may be at opposite ends of the range, and beside those of blocks of zeros. */
+static PetscErrorCode FarScales(void)
+{
+  const int      exponents[][3] = {{1000, -1000, 0}, {-1000, 1000, 900}, {-500, -500, 1000}, {490, 500, -1000}, {-1020, 10, 1020}};
+  const PetscInt n              = 8192;
+  PetscScalar    dot;
+  Vec            v[3];
+
+  PetscFunctionBeginUser;
+  for (int way = 0; way < 4; way++) {
+    const MXPPrecision precision = way % 2 ? MXP_PRECISION_HALF : MXP_PRECISION_BFLOAT16;
+    const double       all       = 15.0 * (double)n / 2 * TestRanks;
+
+    for (int k = 0; k < 3; k++) PetscCall(CreateVector(precision, n, &v[k]));
+    PetscCall(VecMXPSetAccumulation(v[0], way / 2 ? VEC_MXP_ACCUMULATE_EXTENDED : VEC_MXP_ACCUMULATE_DOUBLE));
+    for (size_t e = 0; e < PETSC_STATIC_ARRAY_LENGTH(exponents); e++) {
+      const int *exponent = exponents[e];
+
+      for (int k = 0; k < 3; k++) FillReals(v[k], i % PARTS || (!k && i / 64 % 2) ? 0 : ldexp(((double[]){3, 5, 1})[k], exponent[k]));
+      PetscCall(VecDot(v[0], v[1], &dot));
+      ExpectSum(dot, ldexp(all, exponent[0] + exponent[1]));
+      PetscCall(VecMXPWeightedDot(v[0], v[2], v[1], &dot));
+      ExpectSum(dot, ldexp(all, exponent[0] + exponent[1] + exponent[2]));
+    }
+    for (int k = 0; k < 3; k++) PetscCall(VecDestroy(&v[k]));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode CheckFinite(void)
 {
   PetscScalar dot, *array;
@@ -172,4 +237,4 @@ static PetscErrorCode CheckProducts(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Cancellation), CASE(ExactProducts), CASE(CheckFinite), CASE(CheckProducts), {NULL}};
+const TestCase TestCases[] = {CASE(Cancellation), CASE(ExactProducts), CASE(WideNeighbours), CASE(FarScales), CASE(CheckFinite), CASE(CheckProducts), {NULL}};

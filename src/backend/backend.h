@@ -13,6 +13,7 @@
 #include "kernels/precondition.h"
 #include "kernels/reductions.h"
 #include "kernels/rows.h"
+#include "kernels/scatter.h"
 #include "kernels/slices.h"
 #include "kernels/spgemm.h"
 #include "kernels/tentative.h"
@@ -36,8 +37,8 @@
 #define MXP_STREAM_KERNELS(X) MXP_VECTOR_KERNELS(X) MXP_PC_KERNELS(X) MXP_CG_KERNELS(X) MXP_GMRES_KERNELS(X) MXP_BCGS_KERNELS(X)
 
 /* The kernels of the Vec interface. An update names the widest format that has code of its own, and a reduction the columns of a batch. */
-#define MXP_UPDATE_KERNELS(X)    X(Linear, SINGLE) X(Binary, SINGLE) X(Unary, SINGLE) X(Swap, SINGLE) X(Stride, AUTO)
-#define MXP_REDUCTION_KERNELS(X) X(Dot, MXP_PARTS) X(Dots, MXP_BATCH *MXP_PARTS) X(Sum, MXP_PARTS) X(Maximum, 1)
+#define MXP_UPDATE_KERNELS(X)    X(Fill, SINGLE) X(Linear, SINGLE) X(Binary, SINGLE) X(Unary, SINGLE) X(Swap, SINGLE) X(Stride, AUTO)
+#define MXP_REDUCTION_KERNELS(X) X(Dot, MXP_PARTS) X(DotPair, 2 * MXP_PARTS) X(Dots, MXP_BATCH *MXP_PARTS) X(Sum, MXP_PARTS) X(Maximum, 1)
 
 /* Work is done in the order in which it is queued. Only wait() says that it has been. */
 typedef struct {
@@ -67,6 +68,7 @@ typedef struct {
 #define MXP_DECLARE_REDUCTION(Name, ...) int (*Name)(const MxpQueue *queue, const Mxp##Name##Args *args, int *rows);
   int (*Product)(const MxpQueue *queue, const MxpProductArgs *args);
   int (*Sweep)(const MxpQueue *queue, const MxpSweepArgs *args);
+  int (*Scatter)(const MxpQueue *queue, const MxpScatterArgs *args);
   MXP_ITEM_KERNELS(MXP_DECLARE_ITEM)
   MXP_STREAM_KERNELS(MXP_DECLARE_STREAM)
   MXP_UPDATE_KERNELS(MXP_DECLARE_STREAM)

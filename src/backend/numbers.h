@@ -55,6 +55,10 @@ MXP_INLINE double MxpRound(double value, MXPPrecision precision)
   return copysign(rounded > largest ? (double)INFINITY : rounded, value);
 }
 
+/* Cuts the bits of doubles to 12 of mantissa, and sets the last if any were lost. They then pass through single unchanged, and round to 16 bits as the values
+ * do. */
+#define MXP_ROUND_TO_ODD(bits) (((((bits)&0xffffffffff) + 0xffffffffff) | (bits)) & ~0xffffffffff)
+
 MXP_INLINE uint16_t MxpEncode16(double value, MXPPrecision precision)
 {
   const float rounded = (float)MxpRound(value, precision);

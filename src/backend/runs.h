@@ -30,6 +30,17 @@
 #define MXP_FOR_RUN(j)     MXP_FOR(j, MXP_RUN)
 #define MXP_FOR_NUMBERS(k) MXP_FOR(k, MXP_RUN_NUMBERS)
 
+/* A mask has a bit for each number of a run. */
+#define MXP_ALL_NUMBERS (UINT32_MAX >> (32 - MXP_RUN_NUMBERS))
+
+#if MXP_GPU
+  #define MxpCountBits(mask)      __popc(mask)
+  #define MXP_FOR_MASKED(k, mask) MXP_FOR_NUMBERS(k) if ((mask) >> k & 1)
+#else
+  #define MxpCountBits(mask)      __builtin_popcount(mask)
+  #define MXP_FOR_MASKED(k, mask) for (uint32_t left = (mask), k; left && (k = (uint32_t)__builtin_ctz(left), true); left &= left - 1)
+#endif
+
 /* Real i is data[i] * 2^exponent[(skew + i) / MXP_SCALE_BLOCK]. Data with exponents lies in whole blocks, whose other reals may belong to another vector. */
 typedef struct {
   void        *data;
@@ -48,22 +59,39 @@ typedef struct {
   int          bytes;     /* that the operands hold for each real */
 } MxpPass;
 
+/* A block whose exponent is known, and that the host stores during the next run. A processor could not overlap the two on its own. */
 typedef struct {
-  int64_t first, length;
-  int64_t ahead; /* reals that are worth prefetching lie so much further on, or 0 */
-  int     piece; /* so many reals are adjacent, and then those of the other threads follow. Must be a constant. */
-  bool    whole; /* it is aligned, and within the operands. Must be a constant. */
-  bool    hasty; /* a GPU may load a block in 16 bits as NaN if it has an Inf or is huge. Must be a constant. */
+  void  *data; /* or NULL */
+  double x[MXP_RUN], factor;
+} MxpPostponed;
+
+typedef struct {
+  int64_t       first, length;
+  int           piece;         /* so many reals are adjacent, and then those of the other threads follow. Must be a constant. */
+  bool          whole;         /* it is aligned, and within the operands. Must be a constant. */
+  int           block, offset; /* of a whole run on a GPU: first is block * MXP_SCALE_BLOCK + offset. They find the exponents without arithmetic in 64 bits. */
+  MxpPostponed *postponed;     /* optional, for whole runs in one format on the host */
 } MxpRun;
+
+MXP_INLINE int MxpRunOffset(const MxpRun run, int j)
+{
+  return j / run.piece * MXP_TILE * run.piece + j % run.piece;
+}
 
 MXP_INLINE int64_t MxpRunIndex(const MxpRun run, int j)
 {
-  return run.first + (j / run.piece * MXP_TILE * run.piece + j % run.piece);
+  return run.first + MxpRunOffset(run, j);
+}
+
+/* From the run's first real to the given one, but no further than a run reaches */
+MXP_INLINE int MxpRunReach(const MxpRun run, int64_t i)
+{
+  return (int)MXP_MAX(MXP_MIN(i - run.first, MXP_TILE * MXP_RUN), -MXP_TILE * MXP_RUN);
 }
 
 MXP_INLINE bool MxpRunHolds(const MxpRun run, int j)
 {
-  return run.whole || (uint64_t)MxpRunIndex(run, j) < (uint64_t)run.length;
+  return run.whole || (MxpRunOffset(run, j) >= MxpRunReach(run, 0) && MxpRunOffset(run, j) < MxpRunReach(run, run.length));
 }
 
 MXP_INLINE MxpScalar MxpNumberOf(const double x[MXP_RUN], int k)
@@ -126,9 +154,37 @@ MXP_INLINE double MxpUnitOf(const MxpReals v, int64_t i)
   return MxpTwoTo(v.exponent ? *MxpExponentOf(v, i) : 0);
 }
 
+/* Hopper converts between double and either 16-bit format in one instruction. */
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  #define MXP_CONVERTS_16 1
+#else
+  #define MXP_CONVERTS_16 0
+#endif
+
+MXP_INLINE double MxpWiden16(uint16_t bits, const MXPPrecision precision)
+{
+#if MXP_CONVERTS_16
+  double value;
+
+  if (precision == MXP_PRECISION_HALF) asm("cvt.f64.f16 %0, %1;" : "=d"(value) : "h"(bits));
+  else asm("cvt.f64.bf16 %0, %1;" : "=d"(value) : "h"(bits));
+  return value;
+#elif !MXP_GPU && defined(__F16C__)
+  return precision == MXP_PRECISION_HALF ? _cvtsh_ss(bits) : MxpDecode16(bits, precision);
+#else
+  return MxpDecode16(bits, precision);
+#endif
+}
+
+/* Without its exponent */
+MXP_INLINE double MxpStoredAt(const MxpReals v, MXPPrecision precision, int64_t i)
+{
+  return MxpBytes(precision) == 2 ? MxpWiden16(((const uint16_t *)v.data)[i], precision) : MxpLoad(v.data, precision, i);
+}
+
 MXP_INLINE double MxpValueAt(const MxpReals v, MXPPrecision precision, int64_t i)
 {
-  const double stored = MxpLoad(v.data, precision, i);
+  const double stored = MxpStoredAt(v, precision, i);
 
   return MxpBytes(precision) == 2 ? stored * MxpUnitOf(v, i) : stored;
 }
@@ -144,67 +200,71 @@ MXP_INLINE double MxpValueAt(const MxpReals v, MXPPrecision precision, int64_t i
   } while (0)
 
 #if MXP_GPU
+MXP_INLINE uint16_t MxpNarrow16(double value, const MXPPrecision precision)
+{
+  #if MXP_CONVERTS_16
+  uint16_t bits;
+
+  if (precision == MXP_PRECISION_HALF) asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+  else asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+  return bits;
+  #else
+  const float    single = (float)MxpBitsDouble(MXP_ROUND_TO_ODD(MxpDoubleBits(value)));
+  const uint32_t bits = MxpFloatBits(single), upper = value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+
+  return precision == MXP_PRECISION_HALF ? __half_as_ushort(__float2half_rn(single)) : upper;
+  #endif
+}
+
 MXP_INLINE uint4 *MxpQuadOf(const MxpReals v, int bytes, const MxpRun run, int quad)
 {
   return (uint4 *)((char *)v.data + MxpRunIndex(run, quad * 16 / bytes) * bytes);
 }
 
-/* A conversion to double takes as long as four of its additions. So this moves the bits of each single into place, which divides it by 2^896. */
-MXP_INLINE void MxpDecodeHastily(const uint32_t word[], const MXPPrecision precision, int exponent, double x[MXP_RUN])
+/* A whole run as it is stored */
+typedef struct {
+  uint32_t word[2 * MXP_RUN];
+  int      exponent;
+} MxpStored;
+
+MXP_INLINE uint16_t MxpShortOf(const MxpStored &stored, int j)
 {
-  float zero = 0; /* or NaN */
+  uint16_t pair[2];
 
-  MXP_FOR_RUN(j)
-  {
-    const float single = MxpDecode16((uint16_t)(word[j / 2] >> j % 2 * 16), precision);
+  #if defined(__CUDA_ARCH__)
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(pair[0]), "=h"(pair[1]) : "r"(stored.word[j / 2])); /* unlike a shift, this becomes part of a conversion */
+  #else
+  __builtin_memcpy(pair, &stored.word[j / 2], sizeof(pair));
+  #endif
+  return pair[j % 2];
+}
 
-    zero = fmaf(single, 0, zero);
-    x[j] = __hiloint2double((int32_t)MxpFloatBits(single) >> 3 & 0x8fffffff, 0);
+MXP_INLINE MxpStored MxpFetch(const MxpReals v, const MXPPrecision precision, const MxpRun run)
+{
+  const int bytes = (int)MxpBytes(precision);
+  MxpStored stored;
+
+  static_assert(MXP_SCALE_BLOCK == 1 << 5, "the shift rounds a negative offset down");
+  stored.exponent = bytes == 2 && v.exponent ? v.exponent[run.block + ((run.offset + v.skew) >> 5)] : 0;
+  MXP_FOR(q, MXP_RUN * bytes / 16) {
+    const uint4 quad = *MxpQuadOf(v, bytes, run, q);
+
+    stored.word[4 * q] = quad.x, stored.word[4 * q + 1] = quad.y, stored.word[4 * q + 2] = quad.z, stored.word[4 * q + 3] = quad.w;
   }
-  const double unit = zero == 0 && exponent <= 127 ? MxpTwoTo(exponent + 896) : (double)NAN;
-  MXP_FOR_RUN(j) x[j] *= unit;
+  return stored;
 }
 
 MXP_INLINE void MxpLoadWhole(const MxpReals v, const MXPPrecision precision, const MxpRun run, double x[MXP_RUN])
 {
-  const int bytes = (int)MxpBytes(precision);
-  uint32_t  word[2 * MXP_RUN];
+  const int       bytes  = (int)MxpBytes(precision);
+  const MxpStored stored = MxpFetch(v, precision, run);
 
-  MXP_FOR(q, MXP_RUN * bytes / 16) {
-    const uint4 quad = *MxpQuadOf(v, bytes, run, q);
-
-    word[4 * q] = quad.x, word[4 * q + 1] = quad.y, word[4 * q + 2] = quad.z, word[4 * q + 3] = quad.w;
-    if (run.ahead) MxpPrefetch((char *)MxpQuadOf(v, bytes, run, q) + run.ahead * bytes);
-  }
-  if (bytes == 2 && run.ahead && v.exponent) MxpPrefetch(MxpExponentOf(v, run.first + run.ahead));
-
-  if (bytes == 2 && run.hasty) return MxpDecodeHastily(word, precision, v.exponent ? *MxpExponentOf(v, run.first) : 0, x);
-
-  const double unit = bytes == 2 ? MxpUnitOf(v, run.first) : 1;
   MXP_FOR_RUN(j)
   {
-    if (bytes == 8) x[j] = __hiloint2double(word[2 * j + 1], word[2 * j]);
-    else if (bytes == 4) x[j] = MxpBitsFloat(word[j]);
-    else x[j] = MxpDecode16((uint16_t)(word[j / 2] >> j % 2 * 16), precision) * unit;
+    if (bytes == 8) x[j] = __hiloint2double(stored.word[2 * j + 1], stored.word[2 * j]);
+    else if (bytes == 4) x[j] = MxpBitsFloat(stored.word[j]);
+    else x[j] = MxpWiden16(MxpShortOf(stored, j), precision) * MxpTwoTo(stored.exponent);
   }
-}
-
-MXP_INLINE uint32_t MxpEncodePair(float low, float high, const MXPPrecision precision)
-{
-  uint32_t pair = 0;
-
-  #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  if (precision == MXP_PRECISION_HALF) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  #else
-  MXP_FOR(k, 2) {
-    const float    value = k ? high : low;
-    const uint32_t bits = MxpFloatBits(value), upper = value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-
-    pair |= (precision == MXP_PRECISION_HALF ? __half_as_ushort(__float2half_rn(value)) : upper) << 16 * k;
-  }
-  #endif
-  return pair;
 }
 
 MXP_INLINE void MxpStoreWhole(const MxpReals v, const MXPPrecision precision, const MxpRun run, const double x[MXP_RUN])
@@ -215,7 +275,7 @@ MXP_INLINE void MxpStoreWhole(const MxpReals v, const MXPPrecision precision, co
   MXP_FOR(w, MXP_RUN * bytes / 4) {
     if (bytes == 8) word[w] = w % 2 ? __double2hiint(x[w / 2]) : __double2loint(x[w / 2]);
     else if (bytes == 4) word[w] = MxpFloatBits((float)x[w]);
-    else word[w] = MxpEncodePair((float)x[2 * w], (float)x[2 * w + 1], precision);
+    else word[w] = __byte_perm(MxpNarrow16(x[2 * w], precision), MxpNarrow16(x[2 * w + 1], precision), 0x5410);
   }
   MXP_FOR(q, MXP_RUN * bytes / 16) {
     const uint4 quad = make_uint4(word[4 * q], word[4 * q + 1], word[4 * q + 2], word[4 * q + 3]);
@@ -228,47 +288,78 @@ MXP_INLINE void MxpStoreWhole(const MxpReals v, const MXPPrecision precision, co
   }
 }
 #else
+/* For the packs of a run. A memcpy() may move a pack in halves, and a load of the whole would then have to wait. */
+typedef MxpPack MxpLoosePack __attribute__((aligned(8), may_alias));
+
+  #define MXP_FOR_PACKS(q)  MXP_FOR(q, MXP_RUN / MXP_PACK)
+  #define MXP_PACK_OF(x, q) (((MxpLoosePack *)(x))[q])
+
 MXP_INLINE void MxpLoadWhole(const MxpReals v, const MXPPrecision precision, const MxpRun run, double x[MXP_RUN])
 {
   const double unit = MxpBytes(precision) == 2 ? MxpUnitOf(v, run.first) : 1;
 
-  MXP_FOR(q, MXP_RUN / MXP_PACK) {
-    const MxpPack pack = MxpReadPack(v.data, precision, run.first + (int64_t)q * MXP_PACK) * unit;
-
-    memcpy(x + (ptrdiff_t)q * MXP_PACK, &pack, sizeof(pack));
-  }
+  MXP_FOR_PACKS(q) MXP_PACK_OF(x, q) = MxpReadPack(v.data, precision, run.first + (int64_t)q * MXP_PACK) * unit;
 }
 
 MXP_INLINE void MxpStoreWhole(const MxpReals v, const MXPPrecision precision, const MxpRun run, const double x[MXP_RUN])
 {
-  MXP_FOR(q, MXP_RUN / MXP_PACK) {
+  MXP_FOR_PACKS(q)
+  {
     const int64_t i = run.first + (int64_t)q * MXP_PACK;
-    MxpPack pack;
 
-    memcpy(&pack, x + (ptrdiff_t)q * MXP_PACK, sizeof(pack));
-    /* Rounding to bfloat16 would carry the payload of some NaNs into their sign. */
-    if (precision == MXP_PRECISION_BFLOAT16) pack = MxpSelect(pack == pack, pack, MxpSplat(NAN)); /* NOLINT(misc-redundant-expression) */
-    if (MxpBytes(precision) == 2) MxpStorePack16((uint16_t *)v.data + i, precision, pack);
-    else if (MXP_PACK > 2) MxpStorePack(v.data, precision, MxpAdjacent(i), pack);
-    else
-      MXP_FOR(j, MXP_PACK) MxpStore(v.data, precision, i + j, pack[j]);
+    if (MXP_PACK == 2)
+      MXP_FOR(j, MXP_PACK) MxpStore(v.data, precision, i + j, x[q * MXP_PACK + j]);
+    else if (MxpBytes(precision) > 2) MxpStorePack(v.data, precision, MxpAdjacent(i), MXP_PACK_OF(x, q));
+    else if (q % 2) MxpStorePacks16((uint16_t *)v.data + i - MXP_PACK, precision, MXP_PACK_OF(x, q - 1), MXP_PACK_OF(x, q));
   }
 }
 #endif
 
-MXP_INLINE void MxpLoadEach(const MxpReals v, const MXPPrecision precision, const MxpRun run, double x[MXP_RUN])
+/* Applies the exponents to a run's worth of stored reals. Its first and its last real that exist are given. */
+MXP_INLINE void MxpScaleAdjacent(const MxpReals v, int64_t start, int64_t first, int64_t last, double x[MXP_RUN])
 {
-#if MXP_GPU
-  MXP_UNROLL
-#endif
-  for (int j = 0; j < MXP_RUN; j++) x[j] = MxpRunHolds(run, j) ? MxpValueAt(v, precision, MxpRunIndex(run, j)) : 0;
+  const double head = MxpUnitOf(v, first), tail = MxpUnitOf(v, last);
+  const int    split = MXP_SCALE_BLOCK - (int)((uint64_t)(v.skew + start) % MXP_SCALE_BLOCK);
+
+  MXP_FOR_RUN(j) x[j] *= j < split ? head : tail;
 }
 
-/* Reals outside the vector are zero. */
+/* A run's worth from any real on */
+MXP_INLINE void MxpLoadAdjacent(const MxpReals v, const MXPPrecision precision, int64_t first, double x[MXP_RUN])
+{
+#if MXP_GPU
+  MXP_FOR_RUN(j) x[j] = MxpStoredAt(v, precision, first + j);
+#else
+  MxpLoadWhole((MxpReals){v.data}, precision, (MxpRun){first}, x);
+#endif
+  if (MxpBytes(precision) == 2) MxpScaleAdjacent(v, first, first, first + MXP_RUN - 1, x);
+}
+
+#if MXP_GPU
+/* A real outside the vector loads the nearest inside, since a branch would keep the loads from being in flight together. */
+MXP_INLINE void MxpLoadEach(const MxpReals v, const MXPPrecision precision, const MxpRun run, double x[MXP_RUN])
+{
+  const int      least = MxpRunReach(run, 0), most = MxpRunReach(run, run.length - 1);
+  const MxpReals from = {(char *)v.data + run.first * (int)MxpBytes(precision)};
+
+  MXP_FOR_RUN(j) x[j] = MxpStoredAt(from, precision, max(min(MxpRunOffset(run, j), most), least));
+  if (MxpBytes(precision) == 2) MxpScaleAdjacent(v, run.first, run.first + max(min(0, most), least), run.first + max(min(MXP_RUN - 1, most), least), x);
+  if (least > 0 || most < MxpRunOffset(run, MXP_RUN - 1)) MXP_FOR_RUN(j) x[j] = MxpRunHolds(run, j) ? x[j] : 0;
+}
+#else
+MXP_INLINE void MxpLoadEach(const MxpReals v, const MXPPrecision precision, const MxpRun run, double x[MXP_RUN])
+{
+  if (run.first >= 0 && run.first + MXP_RUN <= run.length) MxpLoadAdjacent(v, precision, run.first, x);
+  else MXP_KEEP_LOOP
+  for (int j = 0; j < MXP_RUN; j++) x[j] = MxpRunHolds(run, j) ? MxpValueAt(v, precision, run.first + j) : 0;
+}
+#endif
+
+/* Reals outside the vector are zero. It must not be empty. */
 MXP_INLINE void MxpLoadRun(const MxpReals v, const MXPPrecision precision, const MxpRun run, double x[MXP_RUN])
 {
   if (run.whole) MXP_IN_FORMAT(MxpLoadWhole, v, precision, run, x);
-  else MxpLoadEach(v, precision == MXP_PRECISION_AUTO ? v.precision : precision, run, x);
+  else MXP_IN_FORMAT(MxpLoadEach, v, precision, run, x);
 }
 
 /* To nearest even */
@@ -279,13 +370,8 @@ MXP_INLINE double MxpKeepBits(double value, int bits)
   return value != value ? value : MxpBitsDouble((all + (dropped >> 1) + (all >> (52 - bits) & 1)) & ~dropped);
 }
 
-/* Cuts to 12 bits of mantissa, and sets the last if any were lost. The result passes through single unchanged, and rounds to 16 bits as the value does. */
-MXP_INLINE double MxpRoundToOdd(double value)
-{
-  const uint64_t all = MxpDoubleBits(value), dropped = ((uint64_t)1 << 40) - 1;
-
-  return MxpBitsDouble((((all & dropped) + dropped) | all) & ~dropped);
-}
+/* Without the sign, and one binade up, so that Inf and NaN wrap around to the bottom */
+#define MXP_SIZE_OF(highBits) (((highBits) << 1) + (1 << 21))
 
 /* The exponent that puts the largest finite magnitude of a block, once rounded, in the top binade of the format */
 MXP_INLINE int MxpChooseExponent(const MXPPrecision precision, const double x[MXP_RUN])
@@ -293,16 +379,28 @@ MXP_INLINE int MxpChooseExponent(const MXPPrecision precision, const double x[MX
   const bool half    = precision == MXP_PRECISION_HALF;
   uint32_t   largest = 0;
 
-  /* Without the sign, and one binade up, so that Inf and NaN wrap around to the bottom */
-  MXP_FOR_RUN(j)
-  {
-    const uint32_t size = ((uint32_t)(MxpDoubleBits(x[j]) >> 32) << 1) + (1 << 21);
+#if MXP_PACK > 2
+  MxpWords sizes = {0};
 
-    largest = MXP_MAX(largest, size);
-  }
+  MXP_FOR_PACKS(q) sizes = MxpLargerWords(sizes, MXP_SIZE_OF((MxpWords)MXP_PACK_OF(x, q)));
+  largest                = MxpLargestHighWord(sizes);
+#else
+  MXP_FOR_RUN(j) largest = MXP_MAX(largest, MXP_SIZE_OF((uint32_t)(MxpDoubleBits(x[j]) >> 32)));
+#endif
   const uint32_t high     = (uint32_t)-MxpTeamMin(-(int32_t)(largest >> 1), MXP_SCALE_BLOCK / MXP_RUN);
   const int      exponent = (int)((high + (half ? 0x200 : 0x1000)) >> 20) - 1024 - (half ? 15 : 127);
   return MXP_MAX(exponent, -1022);
+}
+
+MXP_INLINE void MxpStorePostponed(const MXPPrecision precision, const MxpPostponed *block)
+{
+  const MxpReals place = {block->data};
+  const MxpRun   run   = {0, 0, MXP_RUN, true};
+  double         x[MXP_RUN];
+
+  if (!block->data) return;
+  MXP_FOR_RUN(j) x[j] = block->x[j] * block->factor;
+  MxpStoreWhole(place, precision, run, x);
 }
 
 MXP_INLINE void MxpStoreBlock(const MxpReals v, const MXPPrecision precision, const MxpRun run, double x[MXP_RUN])
@@ -310,24 +408,32 @@ MXP_INLINE void MxpStoreBlock(const MxpReals v, const MXPPrecision precision, co
   const int  within = (int)((uint64_t)(v.skew + run.first) % MXP_SCALE_BLOCK);
   const bool exists = run.whole || run.first - within < run.length;
 
-  if (!run.whole) {
-    MXP_FOR_RUN(j)
-    if (exists && !MxpRunHolds(run, j)) x[j] = MxpValueAt(v, precision, MxpRunIndex(run, j));
+  if (exists && !(MxpRunHolds(run, 0) && MxpRunHolds(run, MXP_RUN - 1))) {
+    const MxpRun all = {run.first, 0, MXP_RUN, true, (int)((v.skew + run.first) / MXP_SCALE_BLOCK), within - v.skew};
+    double       old[MXP_RUN];
+
+    MxpLoadWhole(v, precision, all, old);
+    MXP_FOR_RUN(j) x[j] = MxpRunHolds(run, j) ? x[j] : old[j];
   }
-  const int exponent  = MxpChooseExponent(precision, x);
-  MXP_FOR_RUN(j) x[j] = MxpRoundToOdd(x[j] * MxpTwoTo(-exponent));
+  const int exponent = MxpChooseExponent(precision, x);
   MxpWarpMeet(); /* all have read the old exponent */
   if (exists && !within) *MxpExponentOf(v, run.first) = (int16_t)exponent;
+  if (run.postponed) {
+    MxpStorePostponed(precision, run.postponed);
+    run.postponed->data                = (uint16_t *)v.data + run.first;
+    run.postponed->factor              = MxpTwoTo(-exponent);
+    MXP_FOR_RUN(j) run.postponed->x[j] = x[j];
+    return;
+  }
+  MXP_FOR_RUN(j) x[j] *= MxpTwoTo(-exponent);
   if (exists) MxpStoreWhole(v, precision, run, x);
 }
 
 MXP_INLINE void MxpStoreAs(const MxpReals v, const MXPPrecision precision, const MxpRun run, double x[MXP_RUN])
 {
   if (MxpBytes(precision) == 2 && v.exponent) MxpStoreBlock(v, precision, run, x);
-  else if (run.whole) {
-    if (MxpBytes(precision) == 2) MXP_FOR_RUN(j) x[j] = MxpRoundToOdd(x[j]);
-    MxpStoreWhole(v, precision, run, x);
-  } else {
+  else if (run.whole || (!MXP_GPU && MxpRunHolds(run, 0) && MxpRunHolds(run, MXP_RUN - 1))) MxpStoreWhole(v, precision, run, x);
+  else {
     MXP_FOR_RUN(j)
     if (MxpRunHolds(run, j)) MxpStore(v.data, precision, MxpRunIndex(run, j), x[j]);
   }

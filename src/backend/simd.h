@@ -209,6 +209,58 @@ MXP_INLINE void MxpStorePack16(uint16_t *data, const MXPPrecision precision, Mxp
 #endif
 }
 
+#if MXP_PACK > 2
+/* The halves of a pack's doubles, or two packs in single */
+typedef uint32_t MxpWords __attribute__((vector_size(8 * MXP_PACK)));
+typedef float    MxpSingles __attribute__((vector_size(8 * MXP_PACK)));
+
+MXP_INLINE MxpWords MxpLargerWords(MxpWords a, MxpWords b)
+{
+  #if MXP_PACK == 8
+  return (MxpWords)_mm512_max_epu32((__m512i)a, (__m512i)b);
+  #else
+  return (MxpWords)_mm256_max_epu32((__m256i)a, (__m256i)b);
+  #endif
+}
+
+MXP_INLINE uint32_t MxpLargestHighWord(MxpWords words)
+{
+  #if MXP_PACK == 8
+  const __m256i eight = _mm256_max_epu32(_mm512_castsi512_si256((__m512i)words), _mm512_extracti64x4_epi64((__m512i)words, 1));
+  #else
+  const __m256i    eight  = (__m256i)words;
+  #endif
+  const __m128i four = _mm_max_epu32(_mm256_castsi256_si128(eight), _mm256_extracti128_si256(eight, 1));
+
+  return (uint32_t)_mm_extract_epi32(_mm_max_epu32(four, _mm_unpackhi_epi64(four, four)), 1);
+}
+#endif
+
+/* Two adjacent packs, rounded once */
+MXP_INLINE void MxpStorePacks16(uint16_t *data, const MXPPrecision precision, MxpPack first, MxpPack second)
+{
+#if MXP_PACK > 2
+  typedef uint64_t Bits __attribute__((vector_size(8 * MXP_PACK)));
+  const MxpPack    low = (MxpPack)MXP_ROUND_TO_ODD((Bits)first), high = (MxpPack)MXP_ROUND_TO_ODD((Bits)second);
+  #if MXP_PACK == 8
+  const MxpSingles single = _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
+  #else
+  const MxpSingles single = _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+  #endif
+  /* Rounding would carry the payload of some NaNs into their sign. */
+  const MxpWords bits  = (MxpWords)single,
+                 upper = (bits + ((0x7fff + (bits >> 16 & 1)) & (MxpWords)(single == single))) >> 16; /* NOLINT(misc-redundant-expression) */
+  #if MXP_PACK == 8
+  _mm256_storeu_si256((__m256i *)data,
+                      precision == MXP_PRECISION_HALF ? _mm512_cvtps_ph(single, _MM_FROUND_TO_NEAREST_INT) : _mm512_cvtepi32_epi16((__m512i)upper));
+  #else
+  _mm_storeu_si128((__m128i *)data, precision == MXP_PRECISION_HALF
+                                        ? _mm256_cvtps_ph(single, _MM_FROUND_TO_NEAREST_INT)
+                                        : _mm_packus_epi32(_mm256_castsi256_si128((__m256i)upper), _mm256_extracti128_si256((__m256i)upper, 1)));
+  #endif
+#endif
+}
+
 /* From the first element of a group to past the last of so many packs */
 MXP_INLINE int MxpSpanOfPacks(int packs)
 {

@@ -1,18 +1,15 @@
 /* The packed copy of a sequential or MPI AIJ matrix, and its product. */
 #pragma once
 
-#include <petscsf.h>
+#include "../sys/exchange.h"
 #include "block.h"
 
 /* The entries of x that other ranks own and this rank's rows use */
 typedef struct {
-  PetscObjectId source; /* PETSc's own graph, from which this one was made */
-  PetscSF       sf;     /* from the send buffer to the ghosts */
-  PetscInt      sends, ghosts;
+  PetscObjectId source;   /* PETSc's own graph, from which this one was made */
+  MxpExchange   exchange; /* of reals */
   int32_t      *sendIndex;
-  MxpDevice    *device;
-  PetscBool     pinned; /* MPI sees host memory only */
-  MxpBuffer     index, send, receive, ghost;
+  MxpBuffer     index;
 } MxpHalo;
 
 PETSC_INTERN PetscErrorCode MxpHaloUpdate(MxpHalo *, MxpDevice *, Mat, PetscInt);

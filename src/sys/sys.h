@@ -114,6 +114,11 @@ static inline PetscErrorCode MxpFailAlone(PetscErrorCode code, const char messag
   PetscFunctionReturn(code);
 }
 
+static inline PetscMemType MxpMemTypeOf(const MxpDevice *device)
+{
+  return !device->gpu ? PETSC_MEMTYPE_HOST : device->family == &MxpFamilies[MXP_CUDA] ? PETSC_MEMTYPE_CUDA : PETSC_MEMTYPE_HIP;
+}
+
 static inline PetscBool MxpIsType(const void *object, const char type[])
 {
   return (PetscBool)(((PetscObject)object)->type_name && !strcmp(((PetscObject)object)->type_name, type));

@@ -47,6 +47,18 @@ PetscErrorCode MxpCheckInput(MxpCheck *check, Vec input)
   return check->result ? Survey(PETSC_COMM_SELF, input, &check->inputs, NULL) : PETSC_SUCCESS;
 }
 
+/* So many reals on a device are inputs too. */
+PetscErrorCode MxpCheckDoubles(MxpCheck *check, MxpDevice *device, int64_t length, const void *doubles)
+{
+  MxpMeasures measures;
+
+  PetscFunctionBegin;
+  if (!check->result || !length) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MxpMeasure(device, length, MxpDoubles(doubles), MXP_NO_ARRAY, &measures));
+  check->inputs = PetscMax(check->inputs, MxpFinitenessOf(1, &(PetscScalar){measures.max}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode MxpCheckEnd(const MxpCheck *check, const char operation[])
 {
   MxpFiniteness found = MXP_FINITE;

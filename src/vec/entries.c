@@ -83,28 +83,6 @@ static PetscErrorCode VecSetOption_Narrow(Vec v, VecOption option, PetscBool fla
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode VecSetPreallocationCOO_Narrow(Vec v, PetscCount count, const PetscInt rows[])
-{
-  Vec *summed = &NarrowOf(v)->summed;
-
-  PetscFunctionBegin;
-  PetscCall(VecDestroy(summed));
-  PetscCall(VecMXPCreateDouble(v, summed));
-  PetscCall(VecSetPreallocationCOO(*summed, count, rows));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode VecSetValuesCOO_Narrow(Vec v, const PetscScalar values[], InsertMode mode)
-{
-  Vec_Narrow *narrow = NarrowOf(v);
-
-  PetscFunctionBegin;
-  PetscCheck(narrow->summed, PetscObjectComm((PetscObject)v), PETSC_ERR_ORDER, "Call VecSetPreallocationCOO() first, and after VecMXPSetPrecision()");
-  PetscCall(VecSetValuesCOO(narrow->summed, values, INSERT_VALUES));
-  PetscCall(MxpCombine(narrow->device, "VecSetValuesCOO", v, mode == ADD_VALUES, 0, 1, (PetscScalar[]){1}, &narrow->summed));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 /* The generator decides where the numbers are made. */
 static PetscErrorCode VecSetRandom_Narrow(Vec v, PetscRandom generator)
 {

@@ -59,6 +59,7 @@ typedef struct {
 PETSC_INTERN PetscErrorCode MxpTaskBegin(MxpDevice *, MxpTask *);
 PETSC_INTERN PetscErrorCode MxpTaskTake(MxpTask *, Vec, MxpAccess, MxpReals *);
 PETSC_INTERN void           MxpTaskAdd(MxpTask *, const MxpBuffer *, MxpReals *);
+PETSC_INTERN PetscBool      MxpShareBlock(MxpReals, int64_t, MxpReals, int64_t);
 PETSC_INTERN PetscErrorCode MxpTaskWiden(MxpTask *, int);
 PETSC_INTERN MxpPass        MxpTaskPass(const MxpTask *, int, int64_t);
 PETSC_INTERN PetscErrorCode MxpTaskEnd(MxpTask *, PetscLogDouble);
@@ -85,6 +86,7 @@ PETSC_INTERN PetscErrorCode MxpPartialsMergeRanks(MPI_Comm, MxpMerge, PetscInt, 
 PETSC_INTERN PetscErrorCode MxpPartialsFinalize(void);
 
 PETSC_INTERN MxpFiniteness  MxpFinitenessOf(PetscInt, const PetscScalar[]);
+PETSC_INTERN PetscErrorCode MxpCheckDoubles(MxpCheck *, MxpDevice *, int64_t, const void *);
 PETSC_INTERN PetscErrorCode MxpCheckReduction(MPI_Comm, const char[], MxpFiniteness, Vec, PetscInt, const Vec[], Vec);
 
 /* Buffers that are needed for a moment. A few are kept, because allocating on a GPU takes longer than most kernels. */
@@ -116,25 +118,20 @@ typedef struct MxpContents {
 
 typedef struct {
   VECHEADER /* always NULL: code that takes this for a stock GPU vector then fails, instead of reading garbage */
-      MxpDevice   *device;
-  MXPPrecision     precision;
-  int16_t          bits; /* emulated, if fewer than the format has */
-  MxpContents      now;
-  MxpBuffer        wide; /* an fp64 copy on the device, while it is lent */
-  int              hostLoans, wideLoans, rawLoans;
-  Vec              twin;       /* a stock vector without an array, which stashes and assembles values */
-  Vec              summed;     /* in double: it holds the COO pattern, and sums the entries */
-  PetscObjectState takenState; /* of a subvector, when it was taken */
+      MxpDevice     *device;
+  MXPPrecision       precision;
+  int16_t            bits; /* emulated, if fewer than the format has */
+  MxpContents        now;
+  MxpBuffer          wide; /* an fp64 copy on the device, while it is lent */
+  int                hostLoans, wideLoans, rawLoans;
+  Vec                twin;       /* a stock vector without an array, which stashes and assembles values */
+  struct MxpPattern *pattern;    /* of VecSetValuesCOO() */
+  PetscObjectState   takenState; /* of a subvector, when it was taken */
 } Vec_Narrow;
 
 static inline Vec_Narrow *NarrowOf(Vec v)
 {
   return (Vec_Narrow *)v->data;
-}
-
-static inline PetscMemType MxpMemTypeOf(const MxpDevice *device)
-{
-  return !device->gpu ? PETSC_MEMTYPE_HOST : device->family == &MxpFamilies[MXP_CUDA] ? PETSC_MEMTYPE_CUDA : PETSC_MEMTYPE_HIP;
 }
 
 /* Rounding to more bits than the format has, and then to the format, would round twice. */
@@ -165,3 +162,13 @@ PETSC_INTERN PetscErrorCode VecMXPUpdateHost(Vec);
 PETSC_INTERN PetscErrorCode VecMXPHostWasWritten(Vec, const char[]);
 PETSC_INTERN PetscErrorCode VecMXPGetWide(Vec, MxpAccess, PetscScalar **);
 PETSC_INTERN PetscErrorCode VecMXPRestoreWide(Vec, MxpAccess);
+
+PETSC_INTERN PetscErrorCode VecSetPreallocationCOO_Narrow(Vec, PetscCount, const PetscInt[]);
+PETSC_INTERN PetscErrorCode VecSetValuesCOO_Narrow(Vec, const PetscScalar[], InsertMode);
+PETSC_INTERN PetscErrorCode VecMXPPassPattern(Vec, Vec);
+PETSC_INTERN PetscErrorCode MxpPatternDestroy(struct MxpPattern **);
+
+PETSC_INTERN PetscErrorCode VecMXPHookScatters(void);
+PETSC_INTERN PetscErrorCode VecMXPUnhookScatters(void);
+PETSC_INTERN PetscErrorCode VecMXPOfferToken(Vec, MxpAccess, PetscScalar **, PetscBool *);
+PETSC_INTERN PetscBool      MxpIsToken(PetscScalar *const *);

@@ -11,7 +11,7 @@ static PetscErrorCode VecDestroy_Narrow(Vec v)
   while (narrow->now.under) PetscCall(MxpContentsDestroy(&narrow->now));
   PetscCall(MxpContentsDestroy(&narrow->now));
   PetscCall(VecDestroy(&narrow->twin));
-  PetscCall(VecDestroy(&narrow->summed));
+  PetscCall(MxpPatternDestroy(&narrow->pattern));
   PetscCall(PetscFree(v->data));
 #if PetscDefined(HAVE_DEVICE)
   v->boundtocpu = PETSC_FALSE;

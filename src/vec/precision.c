@@ -38,22 +38,21 @@ static PetscErrorCode Narrow(Vec v, MXPPrecision precision)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* v trades its insides with a copy in double: the one that holds its COO pattern, if it has one. */
+/* v trades its insides with a copy in double. */
 static PetscErrorCode Widen(Vec v)
 {
   const size_t  header = offsetof(struct _p_Vec, data), bytes = sizeof(struct _p_Vec) - header;
-  Vec           wide = NarrowOf(v)->summed;
+  Vec           wide;
   struct _p_Vec old;
   Vec_MXP       mxp, stock;
 
   PetscFunctionBegin;
-  if (wide) PetscCall(PetscObjectReference((PetscObject)wide));
-  else PetscCall(VecMXPCreateDouble(v, &wide));
+  PetscCall(VecMXPCreateDouble(v, &wide));
 
   const PetscErrorCode code = MxpCombine(NarrowOf(v)->device, "VecMXPSetPrecision", wide, 0, 0, 1, (PetscScalar[]){1}, &v);
   if (code) PetscCall(VecDestroy(&wide));
   PetscCall(code);
-  PetscCall(VecDestroy(&NarrowOf(v)->summed));
+  PetscCall(VecMXPPassPattern(v, wide));
   MxpCopyAssemblyOptions(v, wide);
   old = *v;
   PetscCall(PetscMemcpy((char *)v + header, (char *)wide + header, bytes));

@@ -30,21 +30,10 @@ static PetscScalar TotalScalar(const MxpPartial sums[MXP_PARTS])
   return MxpToPetsc(total);
 }
 
-/* Whether a NaN may come from a GPU's quick way with 16 bits. If so, the next launch takes the careful one. */
-static bool WasHasty(const MxpDevice *device, MxpReduction *reduction, int count, const MxpPartial sums[])
-{
-  bool doubtful = false;
-
-  if (!device->gpu || reduction->pass.precision < MXP_PRECISION_HALF || reduction->merge == MXP_FIRST_MAXIMUM) return false;
-  for (int c = 0; c < count; c++) doubtful |= isnan(sums[c].value) != 0;
-  if (doubtful) reduction->pass.precision = MXP_PRECISION_AUTO;
-  return doubtful;
-}
-
 /* On this rank, with as many vectors as one launch takes */
 static PetscErrorCode SomeDots(MxpDevice *device, MxpMerge merge, PetscBool conjugate, Vec x, int count, const Vec y[], Vec w, MxpPartial sums[])
 {
-  const int  width = count > 2 ? MXP_BATCH : 1, batches = (int)MxpDivideUp(count, width);
+  const int  width = count > 2 ? MXP_BATCH : count, batches = (int)MxpDivideUp(count, width);
   MxpDotArgs args;
   MxpTask    task;
   int        rows;
@@ -57,13 +46,12 @@ static PetscErrorCode SomeDots(MxpDevice *device, MxpMerge merge, PetscBool conj
   for (int j = 0; j < count; j++) PetscCall(MxpTaskTake(&task, y[j], MXP_READS, &args.y[j]));
   if (w) PetscCall(MxpTaskTake(&task, w, MXP_READS, &args.w));
   PetscCall(MxpTaskTake(&task, x, MXP_READS, &args.x));
-  args.reduction = (MxpReduction){MxpTaskPass(&task, 0, MxpLength(x->map)), merge, batches};
+  args.reduction = (MxpReduction){MxpTaskPass(&task, 0, MxpLength(x->map)), merge, w != NULL, batches};
   PetscCall(MxpPartialsGetTable(device, &args.reduction.table));
-  do {
-    if (width == 1) MxpLaunch(device, Dot, &args, &rows);
-    else MxpLaunch(device, Dots, &args, &rows);
-    PetscCall(MxpPartialsMergeRows(device, &args.reduction, rows, batches * width * MXP_PARTS, count * MXP_PARTS, sums));
-  } while (WasHasty(device, &args.reduction, count * MXP_PARTS, sums));
+  if (width == 1) MxpLaunch(device, Dot, &args, &rows);
+  else if (width == 2) MxpLaunch(device, DotPair, &args, &rows);
+  else MxpLaunch(device, Dots, &args, &rows);
+  PetscCall(MxpPartialsMergeRows(device, &args.reduction, rows, batches * width * MXP_PARTS, count * MXP_PARTS, sums));
   PetscCall(MxpTaskEnd(&task, (2.0 * count + (w != NULL)) * x->map->n));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -177,13 +165,11 @@ static PetscErrorCode Reduce(MxpDevice *device, MPI_Comm comm, MxpMerge merge, M
   PetscCall(MxpTaskBegin(device, &task));
   if (y) PetscCall(MxpTaskTake(&task, y, MXP_READS, &args.y));
   PetscCall(MxpTaskTake(&task, x, MXP_READS, &args.x));
-  args.reduction = (MxpReduction){MxpTaskPass(&task, 0, MxpLength(x->map)), merge, 1};
+  args.reduction = (MxpReduction){MxpTaskPass(&task, 0, MxpLength(x->map)), merge, y != NULL, 1};
   PetscCall(MxpPartialsGetTable(device, &args.reduction.table));
-  do {
-    if (merge == MXP_FIRST_MAXIMUM) MxpLaunch(device, Maximum, &args, &rows);
-    else MxpLaunch(device, Sum, &args, &rows);
-    PetscCall(MxpPartialsMergeRows(device, &args.reduction, rows, columns, columns, merged));
-  } while (WasHasty(device, &args.reduction, columns, merged));
+  if (merge == MXP_FIRST_MAXIMUM) MxpLaunch(device, Maximum, &args, &rows);
+  else MxpLaunch(device, Sum, &args, &rows);
+  PetscCall(MxpPartialsMergeRows(device, &args.reduction, rows, columns, columns, merged));
   PetscCall(MxpTaskEnd(&task, ((y != NULL) + (merge != MXP_FIRST_MAXIMUM) + (terms == MXP_OF_SQUARES)) * (PetscLogDouble)x->map->n));
   if (merge == MXP_FIRST_MAXIMUM && x->map->n) merged->extra = (double)x->map->rstart + (merged->extra < MXP_NOWHERE ? merged->extra / MXP_PARTS : 0);
   PetscCall(MxpPartialsMergeRanks(comm, merge, columns, merged));

@@ -176,9 +176,13 @@ PetscErrorCode VecMXPHostWasWritten(Vec v, const char name[])
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode VecGetArray_Narrow(Vec v, PetscScalar **array)
+static PetscErrorCode LendHost(Vec v, MxpAccess access, PetscScalar **array)
 {
+  PetscBool token;
+
   PetscFunctionBegin;
+  PetscCall(VecMXPOfferToken(v, access, array, &token));
+  if (token) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(VecMXPSettle(v));
   NarrowOf(v)->hostLoans++;
 
@@ -189,9 +193,14 @@ static PetscErrorCode VecGetArray_Narrow(Vec v, PetscScalar **array)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode VecGetArray_Narrow(Vec v, PetscScalar **array)
+{
+  return LendHost(v, MXP_UPDATES, array);
+}
+
 static PetscErrorCode VecGetArrayRead_Narrow(Vec v, const PetscScalar **array)
 {
-  return VecGetArray_Narrow(v, (PetscScalar **)array);
+  return LendHost(v, MXP_READS, (PetscScalar **)array);
 }
 
 static PetscErrorCode VecGetArrayWrite_Narrow(Vec v, PetscScalar **array)
@@ -205,13 +214,14 @@ static PetscErrorCode VecGetArrayWrite_Narrow(Vec v, PetscScalar **array)
 
 static PetscErrorCode VecRestoreArrayRead_Narrow(Vec v, const PetscScalar **array)
 {
-  if (NarrowOf(v)->hostLoans) NarrowOf(v)->hostLoans--;
+  if (NarrowOf(v)->hostLoans && !MxpIsToken((PetscScalar **)array)) NarrowOf(v)->hostLoans--;
   return PETSC_SUCCESS;
 }
 
 static PetscErrorCode VecRestoreArray_Narrow(Vec v, PetscScalar **array)
 {
   PetscFunctionBegin;
+  if (MxpIsToken(array)) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(VecRestoreArrayRead_Narrow(v, NULL));
   NarrowOf(v)->now.written = PETSC_TRUE;
   PetscCall(VecMXPHostWasWritten(v, "VecRestoreArray"));
@@ -286,11 +296,12 @@ PetscErrorCode VecMXPRestoreWide(Vec v, MxpAccess access)
 
 static PetscErrorCode LendWide(Vec v, MxpAccess access, PetscScalar **array, PetscMemType *type)
 {
-  PetscScalar *wide = NULL;
+  PetscScalar *unwanted;
+  PetscBool    token;
 
   PetscFunctionBegin;
-  PetscCall(VecMXPGetWide(v, access, &wide));
-  if (array) *array = wide;
+  PetscCall(VecMXPOfferToken(v, access, array, &token));
+  if (!token) PetscCall(VecMXPGetWide(v, access, array ? array : &unwanted));
   if (type) *type = MxpMemTypeOf(NarrowOf(v)->device);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -312,12 +323,12 @@ static PetscErrorCode VecGetArrayWriteAndMemType_Narrow(Vec v, PetscScalar **arr
 
 static PetscErrorCode VecRestoreArrayAndMemType_Narrow(Vec v, PetscScalar **array)
 {
-  return VecMXPRestoreWide(v, MXP_WRITES);
+  return MxpIsToken(array) ? PETSC_SUCCESS : VecMXPRestoreWide(v, MXP_WRITES);
 }
 
 static PetscErrorCode VecRestoreArrayReadAndMemType_Narrow(Vec v, const PetscScalar **array)
 {
-  return VecMXPRestoreWide(v, MXP_READS);
+  return MxpIsToken((PetscScalar **)array) ? PETSC_SUCCESS : VecMXPRestoreWide(v, MXP_READS);
 }
 
 /* Only a PETSc that supports the GPU can take its memory, in scatters for one. Only there may a program not count on old values in an array for writing. */

@@ -45,7 +45,7 @@ PetscErrorCode MxpTaskBegin(MxpDevice *device, MxpTask *task)
 }
 
 /* Whether two different parts of a vector, of these lengths, meet in a block. Writing one then changes the bits of the other. */
-static PetscBool ShareBlock(MxpReals a, int64_t aLength, MxpReals b, int64_t bLength)
+PetscBool MxpShareBlock(MxpReals a, int64_t aLength, MxpReals b, int64_t bLength)
 {
   if (!a.exponent || !b.exponent || !aLength || !bLength || a.data == b.data) return PETSC_FALSE;
   return (PetscBool)((uintptr_t)a.exponent <= (uintptr_t)MxpExponentOf(b, bLength - 1) && (uintptr_t)b.exponent <= (uintptr_t)MxpExponentOf(a, aLength - 1));
@@ -78,7 +78,7 @@ PetscErrorCode MxpTaskTake(MxpTask *task, Vec v, MxpAccess access, MxpReals *val
   for (int i = 0; i < task->count && access != MXP_READS; i++) {
     Vec other = task->taken[i].operand.vec;
 
-    if (other && ShareBlock(*task->taken[i].values, MxpLength(other->map), *values, MxpLength(v->map))) PetscCall(MxpTaskWiden(task, i));
+    if (other && MxpShareBlock(*task->taken[i].values, MxpLength(other->map), *values, MxpLength(v->map))) PetscCall(MxpTaskWiden(task, i));
   }
   task->taken[task->count++].values = values;
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -38,7 +38,8 @@ static PetscErrorCode CombineSome(MxpDevice *device, Combination *c)
   }
   args.shift = args.terms && (c->shift == 0 || !first) ? MXP_NO_SHIFT : MxpFromPetsc(c->shift);
   args.pass  = MxpTaskPass(&task, 0, MxpLength(c->out->map));
-  MxpLaunch(device, Linear, &args);
+  if (args.terms) MxpLaunch(device, Linear, &args);
+  else MxpLaunch(device, Fill, &(MxpFillArgs){args.pass, args.out, args.shift});
 
   int operations = args.terms ? (c->shift != 0) - 1 : 0;
   for (int t = 0; t < args.terms; t++) operations += MxpToPetsc(args.term[t].coefficient) == 1 ? 1 : 2;
@@ -210,6 +211,7 @@ static PetscErrorCode MoveComponents(MxpDevice *device, const char name[], Petsc
     PetscCheck(component >= 0 && component < side->components, PETSC_COMM_SELF, PETSC_ERR_ARG_OUTOFRANGE,
                "%s() is given component %" PetscInt_FMT " of a vector that has %" PetscInt_FMT, name, component, side->components);
   }
+  for (PetscInt k = 0; k < 32; k += to.components) args.comb |= 1U << k;
   args.insertion = mode == INSERT_VALUES ? MXP_INSERT : mode == ADD_VALUES ? MXP_ADD : MXP_KEEP_LARGER;
   PetscCall(MxpCheckBegin(to.vec, 2, VECS(from.vec, to.vec), &check));
   PetscCall(MxpTaskBegin(device, &task));

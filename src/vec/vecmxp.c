@@ -157,6 +157,7 @@ PetscErrorCode VecMXPRegisterTypes(void)
     }
   }
   PetscCall(VecMXPGuardStockTypes());
+  PetscCall(VecMXPHookScatters());
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -164,6 +165,7 @@ PetscErrorCode VecMXPRegisterTypes(void)
 PetscErrorCode VecMXPFinalize(void)
 {
   PetscFunctionBegin;
+  PetscCall(VecMXPUnhookScatters());
   PetscCall(MxpSparesRelease());
   PetscCall(MxpPartialsFinalize());
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -38,10 +38,10 @@ MXP_INLINE void WaitForEarlierKernels()
 }
 
 /* Sets the kernel up while the one before it ends, which saves over a microsecond. Only code for Hopper and later can wait for that one. */
-template <auto Kernel, class Args> int LaunchEarly(const MxpQueue *queue, unsigned blocks, const Args *args)
+template <auto Kernel, class Args> int LaunchEarly(const MxpQueue *queue, dim3 blocks, unsigned threads, const Args *args)
 {
 #if defined(__HIPCC__) || CUDART_VERSION < 12000
-  Kernel<<<blocks, MXP_TILE, 0, StreamOf(queue)>>>(*args, (Scratch *)queue->scratch);
+  Kernel<<<blocks, threads, 0, StreamOf(queue)>>>(*args, (Scratch *)queue->scratch);
   return GPU(GetLastError)();
 #else
   static cudaFuncAttributes compiled;
@@ -51,7 +51,7 @@ template <auto Kernel, class Args> int LaunchEarly(const MxpQueue *queue, unsign
   if (!compiled.ptxVersion) GPU_TRY(cudaFuncGetAttributes(&compiled, Kernel));
   early.val.programmaticStreamSerializationAllowed = 1;
 
-  const cudaLaunchConfig_t config = {blocks, MXP_TILE, 0, StreamOf(queue), &early, compiled.ptxVersion >= 90};
+  const cudaLaunchConfig_t config = {blocks, threads, 0, StreamOf(queue), &early, compiled.ptxVersion >= 90};
   return Report(cudaLaunchKernelExC(&config, (const void *)Kernel, arguments));
 #endif
 }
@@ -63,7 +63,7 @@ template <auto Kernel, bool Early = false, class Args> int LaunchResident(const 
 
   if (!resident) GPU_TRY(GPU(OccupancyMaxActiveBlocksPerMultiprocessor)(&resident, Kernel, MXP_TILE, 0));
   const int64_t blocks = std::clamp<int64_t>(work, 1, std::min(waves * resident * queue->processors, MAX_BLOCKS));
-  if constexpr (Early) return LaunchEarly<Kernel>(queue, (unsigned)blocks, args);
+  if constexpr (Early) return LaunchEarly<Kernel>(queue, (unsigned)blocks, MXP_TILE, args);
   Kernel<<<(unsigned)blocks, MXP_TILE, 0, StreamOf(queue)>>>(*args, (Scratch *)queue->scratch);
   return GPU(GetLastError)();
 }

@@ -1,131 +1,87 @@
-/* The grids of the Vec interface. Compiled by both nvcc and hipcc. */
-#include <type_traits>
-#include "grid.h"
+/* The grids of the Vec interface that write a vector, and its part of the backend's table. Compiled by both nvcc and hipcc. */
+#include "totals.h"
 
 namespace
 {
 
-struct MaximumBody;
-
-constexpr int REALS = MXP_TILE * MXP_RUN; /* that a block of threads handles at once */
-
-template <class Args> struct Launch {
-  Args args;
-  int  ahead; /* tiles between the one that is loaded and the one that is prefetched, or 0 */
-};
-
-int64_t TilesOf(const MxpPass &pass)
-{
-  return MxpDivideUp(pass.skew + pass.length, REALS);
-}
-
-/* Calls body(run) on this thread's run in every so many tiles. Each load of a warp covers adjacent memory, if the operands have one format. */
-template <MXPPrecision Precision, bool Hasty = false, class Body> MXP_INLINE void ForRuns(const MxpPass &pass, int64_t tile, int tiles, int ahead, Body body)
-{
-  constexpr int piece = Precision == MXP_PRECISION_DOUBLE ? 2 : Precision == MXP_PRECISION_SINGLE ? 4 : MXP_RUN;
-
-  for (int64_t start = tile * REALS - pass.skew; start < pass.length; start += (int64_t)tiles * REALS) {
-    const int64_t first = start + threadIdx.x * piece, further = (int64_t)ahead * REALS;
-
-    if (pass.aligned && start >= 0 && start + REALS <= pass.length)
-      body(MxpRun{first, pass.length, start + further < pass.length ? further : 0, piece, true, Hasty});
-    else body(MxpRun{first, pass.length, 0, piece, false});
-  }
-}
+/* Operands are prefetched if they are few and narrow. More would push each other out of the cache. */
+constexpr int PREFETCHED_BYTES = 6, PREFETCHED_INPUTS = 2;
 
 template <class Body, MXPPrecision Precision>
-__global__ void __launch_bounds__(MXP_TILE, Body::resident) UpdateKernel(GPU_ARGUMENTS Launch<typename Body::Args> launch, Scratch *)
+__global__ void __launch_bounds__(MXP_TILE, RESIDENT) UpdateKernel(GPU_ARGUMENTS Launch<typename Body::Args> launch, Scratch *)
 {
+  const MxpPass &pass = launch.args.pass;
+  const int      warp = threadIdx.x / MXP_WARP;
+
   WaitForEarlierKernels();
-  ForRuns<Precision>(
-      launch.args.pass, blockIdx.x, gridDim.x, launch.ahead, [&](MxpRun run) __attribute__((always_inline)) { Body::Run(&launch.args, Precision, run); });
+  if (warp < PREFETCHED_INPUTS) PrefetchAhead<Precision>(InputOf(launch.args, warp), pass, launch.tiles, blockIdx.x);
+  if (!IsWhole(launch.tiles, blockIdx.x)) return Body::Run(&launch.args, Precision, RunOf<Precision>(pass, blockIdx.x, false));
+
+  const MxpRun run = RunOf<Precision>(pass, blockIdx.x, true);
+  if constexpr (std::is_same_v<typename Body::Args, MxpUnaryArgs> && Precision >= MXP_PRECISION_HALF && MXP_PARTS == 1) {
+    if (ShortRoots(&launch.args, Precision, run)) return;
+  }
+  Body::Run(&launch.args, Precision, run);
 }
 
-MXP_INLINE MxpPartial MergeWarp(MxpMerge merge, MxpPartial own, int lanes)
+template <class Body, MXPPrecision Precision> int StartUpdate(const MxpQueue *queue, const typename Body::Args *args)
 {
-  for (int by = lanes / 2; by; by /= 2) own = MxpMergePartials(merge, own, MxpPartial{GPU_SHUFFLE_XOR(own.value, by), GPU_SHUFFLE_XOR(own.extra, by)});
-  return own;
+  Launch<typename Body::Args> launch = {*args, TilesOf(args->pass)};
+
+  if (args->pass.bytes <= PREFETCHED_BYTES) launch.tiles.ahead = RESIDENT * queue->processors;
+  return launch.tiles.count ? LaunchEarly<UpdateKernel<Body, Precision>>(queue, launch.tiles.count, MXP_TILE, &launch) : 0;
 }
 
-/* Neighbouring blocks take the same tiles in different batches, so what the batches share is read from memory once. */
-template <class Body, MXPPrecision Precision>
-__global__ void __launch_bounds__(MXP_TILE, Body::resident) ReductionKernel(GPU_ARGUMENTS Launch<typename Body::Args> launch, Scratch *)
-{
-  constexpr int         WARPS = MXP_TILE / MXP_WARP;
-  __shared__ MxpPartial warps[Body::columns][WARPS];
-  const MxpReduction   &r     = launch.args.reduction;
-  const int             batch = blockIdx.x % r.batches;
-  MxpTotal              totals[Body::columns];
+constexpr int TEAM = MXP_SCALE_BLOCK / MXP_RUN, TEAMS = MXP_TILE / TEAM; /* threads for a target, and targets in a tile */
 
-  MXP_FOR(c, Body::columns) totals[c] = MxpTotal{{MxpNeutral(r.merge).value}, {MxpNeutral(r.merge).extra}};
+/* Threads that are left over in a warp repeat the last target. */
+template <MXPPrecision Precision> __global__ void __launch_bounds__(MXP_TILE, RESIDENT) ScatterKernel(GPU_ARGUMENTS Launch<MxpScatterArgs> launch, Scratch *)
+{
+  const MxpScatterArgs &a      = launch.args;
+  const int             within = threadIdx.x % TEAM * MXP_RUN, ahead = launch.tiles.ahead * TEAMS, teamsBefore = threadIdx.x % MXP_WARP / TEAM;
+
   WaitForEarlierKernels();
-  ForRuns<Precision, Precision != MXP_PRECISION_AUTO && !std::is_same_v<Body, MaximumBody>>(
-      r.pass, blockIdx.x / r.batches, gridDim.x / r.batches,
-      launch.ahead, [&](MxpRun run) __attribute__((always_inline)) { Body::Run(&launch.args, Precision, run, batch, totals); });
-  MXP_FOR(c, Body::columns) {
-    const MxpPartial warp = MergeWarp(r.merge, MxpPartial{totals[c].value[0], totals[c].extra[0]}, MXP_WARP);
+  for (int slot = blockIdx.x * TEAMS + threadIdx.x / TEAM; slot - teamsBefore < a.count; slot += gridDim.x * TEAMS) {
+    const MxpTarget target = a.target[min(slot, a.count - 1)];
 
-    if (threadIdx.x % MXP_WARP == 0) warps[c][threadIdx.x / MXP_WARP] = warp;
+    if (slot + 2 * ahead < a.count) MxpPrefetch(a.target + slot + 2 * ahead);
+    if (slot + ahead < a.count) PrefetchTarget(a, Precision, a.target[slot + ahead], within);
+    MxpScatterRun(&a, Precision, target, within, nullptr);
   }
-  __syncthreads();
-
-  const int        column = threadIdx.x / WARPS;
-  const MxpPartial block  = MergeWarp(r.merge, warps[column % Body::columns][threadIdx.x % WARPS], WARPS);
-  if (column < Body::columns && threadIdx.x % WARPS == 0) r.table[blockIdx.x * Body::columns + column] = block;
 }
 
-/* A few 16-byte loads in each thread do not keep the memory busy, so narrow operands are prefetched. More would push each other out of the cache. */
-template <class Body, MXPPrecision Precision> int Start(const MxpQueue *queue, const typename Body::Args *args)
+/* The layers of a block tend to read the same cache lines. These stay only if few blocks are at work. */
+int Scatter(const MxpQueue *queue, const MxpScatterArgs *args)
 {
-  const Launch<typename Body::Args> launch = {*args, args->pass.bytes <= 6 ? Body::resident * queue->processors : 0};
+  const int                    tiles = (int)MxpDivideUp(args->count, TEAMS), atOnce = (args->deep ? 1 : RESIDENT) * queue->processors;
+  const Launch<MxpScatterArgs> launch = {*args, {tiles, 0, 0, atOnce}};
 
-  return LaunchEarly<UpdateKernel<Body, Precision>>(queue, (unsigned)std::clamp<int64_t>(TilesOf(args->pass), 1, INT32_MAX), &launch);
+  return InFormat<MXP_PRECISION_SINGLE>(args->precision, [&](auto format) {
+    return LaunchEarly<ScatterKernel<decltype(format)::value>>(queue, args->deep ? std::min(tiles, atOnce) : tiles, MXP_TILE, &launch);
+  });
 }
 
-template <class Body, MXPPrecision Precision> int Start(const MxpQueue *queue, const typename Body::Args *args, int *rows)
-{
-  const MxpReduction &r = args->reduction;
-
-  *rows = (int)std::max<int64_t>(std::min<int64_t>(TilesOf(r.pass), std::min(Body::resident * queue->processors, MXP_MAX_BLOCKS) / r.batches), 1);
-
-  const Launch<typename Body::Args> launch = {*args, r.pass.bytes <= 8 * r.batches ? *rows : 0};
-  return LaunchEarly<ReductionKernel<Body, Precision>>(queue, *rows * r.batches, &launch);
-}
-
-template <class Body, MXPPrecision Widest, class... Rest> int Choose(MXPPrecision precision, Rest... rest)
-{
-  if constexpr (Widest == MXP_PRECISION_DOUBLE) {
-    if (precision == MXP_PRECISION_DOUBLE) return Start<Body, MXP_PRECISION_DOUBLE>(rest...);
-  }
-  if constexpr (Widest != MXP_PRECISION_AUTO) {
-    if (precision == MXP_PRECISION_SINGLE) return Start<Body, MXP_PRECISION_SINGLE>(rest...);
-    if (precision == MXP_PRECISION_HALF) return Start<Body, MXP_PRECISION_HALF>(rest...);
-    if (precision == MXP_PRECISION_BFLOAT16) return Start<Body, MXP_PRECISION_BFLOAT16>(rest...);
-  }
-  return Start<Body, MXP_PRECISION_AUTO>(rest...);
-}
-
-/* A batch of dots needs twice the registers. */
-#define DEFINE_BODY(Name, Columns) \
+#define DEFINE_BODY(Name, ...) \
   struct Name##Body { \
-    using Args                                       = Mxp##Name##Args; \
-    static constexpr int                     columns = Columns, resident = columns > MXP_PARTS ? RESIDENT / 2 : RESIDENT; \
+    using Args = Mxp##Name##Args; \
     template <class... Rest> MXP_INLINE void Run(Rest... rest) { Mxp##Name##Run(rest...); } \
+    __VA_ARGS__ \
   };
 
 #define DEFINE_UPDATE(Name, widest) \
-  DEFINE_BODY(Name, 0) \
+  DEFINE_BODY(Name, ) \
   int Name(const MxpQueue *queue, const Mxp##Name##Args *args) \
   { \
-    return Choose<Name##Body, MXP_PRECISION_##widest>(args->pass.precision, queue, args); \
+    return InFormat<MXP_PRECISION_##widest>(args->pass.precision, [&](auto format) { return StartUpdate<Name##Body, decltype(format)::value>(queue, args); }); \
   }
 MXP_UPDATE_KERNELS(DEFINE_UPDATE)
 
-#define DEFINE_REDUCTION(Name, columns) \
-  DEFINE_BODY(Name, columns) \
+#define DEFINE_REDUCTION(Name, Columns) \
+  DEFINE_BODY(Name, static constexpr int columns = Columns;) \
   int Name(const MxpQueue *queue, const Mxp##Name##Args *args, int *rows) \
   { \
-    return Choose<Name##Body, MXP_PRECISION_DOUBLE>(args->reduction.pass.precision, queue, args, rows); \
+    return InFormat<MXP_PRECISION_DOUBLE>(args->reduction.pass.precision, \
+                                          [&](auto format) { return StartReduction<Name##Body, decltype(format)::value>(queue, args, rows); }); \
   }
 MXP_REDUCTION_KERNELS(DEFINE_REDUCTION)
 
@@ -133,6 +89,7 @@ MXP_REDUCTION_KERNELS(DEFINE_REDUCTION)
 
 void GPU(FillMxpVectors)(MxpKernels *kernels)
 {
+  kernels->Scatter = Scatter;
   MXP_UPDATE_KERNELS(MXP_FILL_STREAM)
   MXP_REDUCTION_KERNELS(MXP_FILL_STREAM)
 }

@@ -2,7 +2,7 @@
   The reductions of the Vec interface. Each has arguments MxpNameArgs that begin with an MxpReduction, and a body MxpNameRun().
 
   A kernel leaves a table of partial results in pinned memory, with one row for each block of threads in a batch. The host merges the rows,
-  and then the ranks, by the same rule. On a GPU, a sum in a 16-bit precision that comes out as NaN must be formed again, in auto.
+  and then the ranks, by the same rule.
 */
 #pragma once
 
@@ -28,9 +28,15 @@ typedef enum {
 typedef struct {
   MxpPass     pass;
   MxpMerge    merge;
-  int         batches; /* each fills the next columns of the table */
+  bool        optional; /* it has the operand that it can do without */
+  int         batches;  /* each fills the next columns of the table */
   MxpPartial *table;
 } MxpReduction;
+
+/* What reaches a body as constants, beside the precision */
+typedef struct {
+  bool extended, optional;
+} MxpTraits;
 
 MXP_INLINE MxpPartial MxpNeutral(MxpMerge merge)
 {
@@ -87,19 +93,20 @@ MXP_INLINE double MxpCofactor(MxpScalar y, int p, int q)
   return p == q ? y.part[0] : p ? y.part[MXP_PARTS - 1] : -y.part[MXP_PARTS - 1];
 }
 
-/* The sums of x conj(y) w, with MXP_PARTS columns for each y. Dot takes one y in a batch, and Dots takes MXP_BATCH. */
+/* The sums of x conj(y) w, with MXP_PARTS columns for each y. Dot takes one y in a batch, DotPair two, and Dots MXP_BATCH. */
 typedef struct {
   MxpReduction reduction;
   MxpReals     x, w; /* w is optional */
   bool         conjugate;
   int          count;
   MxpReals     y[MXP_MAX_VECTORS];
-} MxpDotArgs, MxpDotsArgs;
+} MxpDotArgs, MxpDotPairArgs, MxpDotsArgs;
 
-MXP_INLINE void MxpDotBatch(const MxpDotArgs *a, const MXPPrecision precision, const MxpRun run, int batch, const int width, const bool extended,
-                            const bool weighted, MxpTotal *total)
+MXP_INLINE void MxpDotBatch(const MxpDotArgs *a, const MXPPrecision precision, const MxpRun run, int batch, const int width, const MxpTraits traits,
+                            MxpTotal *total)
 {
-  double x[MXP_RUN], y[MXP_RUN], lost[MXP_RUN];
+  const bool extended = traits.extended, weighted = traits.optional;
+  double     x[MXP_RUN], y[MXP_RUN], lost[MXP_RUN];
 
   MxpLoadRun(a->x, precision, run, x);
   if (weighted) {
@@ -138,26 +145,14 @@ MXP_INLINE void MxpDotBatch(const MxpDotArgs *a, const MXPPrecision precision, c
   }
 }
 
-MXP_INLINE void MxpChooseDot(const MxpDotArgs *a, const MXPPrecision precision, const MxpRun run, int batch, const int width, MxpTotal *total)
-{
-  const bool extended = a->reduction.merge == MXP_SUM_EXTENDED;
-
-  if (a->w.data) {
-    if (extended) MxpDotBatch(a, precision, run, batch, width, true, true, total);
-    else MxpDotBatch(a, precision, run, batch, width, false, true, total);
-  } else if (extended) MxpDotBatch(a, precision, run, batch, width, true, false, total);
-  else MxpDotBatch(a, precision, run, batch, width, false, false, total);
-}
-
-MXP_INLINE void MxpDotRun(const MxpDotArgs *a, const MXPPrecision precision, const MxpRun run, int batch, MxpTotal *total)
-{
-  MxpChooseDot(a, precision, run, batch, 1, total);
-}
-
-MXP_INLINE void MxpDotsRun(const MxpDotArgs *a, const MXPPrecision precision, const MxpRun run, int batch, MxpTotal *total)
-{
-  MxpChooseDot(a, precision, run, batch, MXP_BATCH, total);
-}
+#define MXP_DEFINE_DOT(Name, width) \
+  MXP_INLINE void Mxp##Name##Run(const MxpDotArgs *a, const MXPPrecision precision, const MxpRun run, int batch, const MxpTraits traits, MxpTotal *total) \
+  { \
+    MxpDotBatch(a, precision, run, batch, width, traits, total); \
+  }
+MXP_DEFINE_DOT(Dot, 1)
+MXP_DEFINE_DOT(DotPair, 2)
+MXP_DEFINE_DOT(Dots, MXP_BATCH)
 
 typedef enum {
   MXP_OF_VALUES,
@@ -167,7 +162,7 @@ typedef enum {
   MXP_OF_RATIOS   /* |x / y|, or |x| where y is zero */
 } MxpTerms;
 
-/* Of x, or of x - y if y has data. Sum has MXP_PARTS columns, and takes values, magnitudes or squares. Maximum has one, and takes all but squares. */
+/* Of x, or of x - y with the optional y. Sum has MXP_PARTS columns, and takes values, magnitudes or squares. Maximum has one, and takes all but squares. */
 typedef struct {
   MxpReduction reduction;
   MxpTerms     terms;
@@ -175,12 +170,12 @@ typedef struct {
   double       unit;
 } MxpSumArgs, MxpMaximumArgs;
 
-MXP_INLINE void MxpLoadTerms(const MxpSumArgs *a, const MXPPrecision precision, const MxpRun run, const bool ratios, double x[MXP_RUN])
+MXP_INLINE void MxpLoadTerms(const MxpSumArgs *a, const MXPPrecision precision, const MxpRun run, const MxpTraits traits, const bool ratios, double x[MXP_RUN])
 {
   double y[MXP_RUN];
 
   MxpLoadRun(a->x, precision, run, x);
-  if (a->y.data) {
+  if (traits.optional) {
     MxpLoadRun(a->y, precision, run, y);
     if (ratios && a->terms == MXP_OF_RATIOS) MXP_MAP(x, MxpDivide(MxpNumberOf(x, k), MxpIsZero(MxpNumberOf(y, k)) ? MxpRealNumber(1) : MxpNumberOf(y, k)));
     else MXP_FOR_RUN(j) x[j] -= y[j];
@@ -198,27 +193,24 @@ MXP_INLINE void MxpAccumulateRun(const double x[MXP_RUN], const bool extended, c
   }
 }
 
-MXP_INLINE void MxpSumRun(const MxpSumArgs *a, const MXPPrecision precision, const MxpRun run, int batch, MxpTotal *total)
+MXP_INLINE void MxpSumRun(const MxpSumArgs *a, const MXPPrecision precision, const MxpRun run, int batch, const MxpTraits traits, MxpTotal *total)
 {
-  const bool extended = a->reduction.merge == MXP_SUM_EXTENDED;
-  double     x[MXP_RUN];
+  double x[MXP_RUN];
 
-  MxpLoadTerms(a, precision, run, false, x);
+  MxpLoadTerms(a, precision, run, traits, false, x);
   if (a->terms == MXP_OF_SQUARES) {
     if (a->unit != 1) MXP_FOR_RUN(j) x[j] *= a->unit;
-    if (extended) MxpAccumulateRun(x, true, true, total);
-    else MxpAccumulateRun(x, false, true, total);
-  } else if (extended) MxpAccumulateRun(x, true, false, total);
-  else MxpAccumulateRun(x, false, false, total);
+    MxpAccumulateRun(x, traits.extended, true, total);
+  } else MxpAccumulateRun(x, traits.extended, false, total);
 }
 
 /* The place is that of the number's first real, and MXP_NOWHERE if no term exceeds -Inf. */
-MXP_INLINE void MxpMaximumRun(const MxpSumArgs *a, const MXPPrecision precision, const MxpRun run, int batch, MxpTotal *total)
+MXP_INLINE void MxpMaximumRun(const MxpSumArgs *a, const MXPPrecision precision, const MxpRun run, int batch, const MxpTraits traits, MxpTotal *total)
 {
   const double start = (double)run.first;
   double       x[MXP_RUN];
 
-  MxpLoadTerms(a, precision, run, true, x);
+  MxpLoadTerms(a, precision, run, traits, true, x);
   if (a->terms == MXP_OF_NEGATIVES) MXP_FOR_RUN(j) x[j] = -x[j];
   MXP_FOR_LANES(first, lane)
   {
@@ -226,6 +218,6 @@ MXP_INLINE void MxpMaximumRun(const MxpSumArgs *a, const MXPPrecision precision,
     const bool larger = MxpRunHolds(run, j) && MxpExceeds(x[j], total->value[lane]);
 
     total->value[lane] = larger ? x[j] : total->value[lane];
-    total->extra[lane] = larger ? start + (MXP_GPU ? (int)(MxpRunIndex(run, j) - run.first) : j) : total->extra[lane];
+    total->extra[lane] = larger ? start + MxpRunOffset(run, j) : total->extra[lane];
   }
 }

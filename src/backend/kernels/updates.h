@@ -47,6 +47,21 @@ MXP_INLINE void MxpLinearRun(const MxpLinearArgs *a, const MXPPrecision precisio
   MxpStoreRun(a->out, precision, run, sum);
 }
 
+/* A compiler that sees the reals of a run to be equal rounds only one. */
+typedef struct {
+  MxpPass   pass;
+  MxpReals  out;
+  MxpScalar value;
+} MxpFillArgs;
+
+MXP_INLINE void MxpFillRun(const MxpFillArgs *a, const MXPPrecision precision, const MxpRun run)
+{
+  double x[MXP_RUN];
+
+  MXP_FOR_RUN(j) x[j] = a->value.part[j % MXP_PARTS];
+  MxpStoreRun(a->out, precision, run, x);
+}
+
 typedef enum {
   MXP_MULTIPLY,
   MXP_DIVIDE,
@@ -67,7 +82,7 @@ MXP_CALLED_IF_COMPLEX MxpScalar MxpDivide(MxpScalar x, MxpScalar y)
   return MxpIsZero(y) ? MxpRealNumber(MxpIsZero(x)) : MxpQuotient(x, y);
 }
 
-MXP_CALLED MxpScalar MxpEvaluate(MxpFunction function, MxpScalar x)
+MXP_CALLED_IF_COMPLEX MxpScalar MxpEvaluate(MxpFunction function, MxpScalar x)
 {
   const double re = x.part[0], im = x.part[MXP_PARTS - 1];
   MxpScalar    y = {{0}};
@@ -117,7 +132,8 @@ MXP_INLINE void MxpUnaryRun(const MxpUnaryArgs *a, const MXPPrecision precision,
   else if (a->function == MXP_CONJUGATE) MXP_FOR_RUN(j) x[j] = j % MXP_PARTS ? -x[j] : x[j];
   else if (a->function == MXP_RECIPROCAL) MXP_MAP(x, MxpDivide(MxpRealNumber(1), MxpNumberOf(x, k)));
   else if (a->function == MXP_SQRT_ABS) MXP_MAP(x, MxpRealNumber(sqrt(MxpMagnitude(MxpNumberOf(x, k)))));
-  else MXP_MAP(x, MxpEvaluate(a->function, MxpRunHolds(run, k * MXP_PARTS) ? MxpNumberOf(x, k) : MxpRealNumber(1)));
+  else if (a->function == MXP_EXP) MXP_MAP(x, MxpEvaluate(MXP_EXP, MxpNumberOf(x, k)));
+  else MXP_MAP(x, MxpEvaluate(MXP_LOG, MxpRunHolds(run, k * MXP_PARTS) ? MxpNumberOf(x, k) : MxpRealNumber(1)));
   MxpStoreRun(a->x, precision, run, x);
 }
 
@@ -140,8 +156,15 @@ MXP_INLINE void MxpSwapRun(const MxpSwapArgs *a, const MXPPrecision precision, c
 typedef enum {
   MXP_INSERT,
   MXP_ADD,
-  MXP_KEEP_LARGER
+  MXP_KEEP_LARGER,
+  MXP_KEEP_SMALLER
 } MxpInsertion;
+
+/* Comparisons keep a NaN. */
+MXP_INLINE double MxpInsert(MxpInsertion insertion, double old, double x)
+{
+  return insertion == MXP_INSERT ? x : insertion == MXP_ADD ? old + x : insertion == MXP_KEEP_LARGER ? MxpLarger(old, x) : -MxpLarger(-old, -x);
+}
 
 #define MXP_MAX_COMPONENTS 32
 
@@ -151,30 +174,37 @@ typedef struct {
   MxpReals     out, x;
   MxpInsertion insertion;
   int          outComponents, xComponents, count;
+  uint32_t     comb; /* a bit at each multiple of outComponents */
   int          from[MXP_MAX_COMPONENTS], to[MXP_MAX_COMPONENTS];
 } MxpStrideArgs;
 
+/* Into the numbers of the mask, from every so many of x */
+MXP_INLINE void MxpInsertSpaced(const MxpReals x, const MXPPrecision precision, int64_t number, int step, uint32_t mask, MxpInsertion insertion,
+                                double out[MXP_RUN])
+{
+  MXP_FOR_MASKED(k, mask)
+  {
+    MXP_FOR_PARTS(p) out[k * MXP_PARTS + p] = MxpInsert(insertion, out[k * MXP_PARTS + p], MxpValueAt(x, precision, number * MXP_PARTS + p));
+    number += step;
+  }
+}
+
 MXP_INLINE void MxpStrideRun(const MxpStrideArgs *a, const MXPPrecision precision, const MxpRun run)
 {
-  const int64_t first = MXP_MAX(run.first, 0) / MXP_PARTS;
-  int64_t       point = first / a->outComponents;
-  int           at    = (int)(first % a->outComponents);
+  const int64_t first = MXP_MAX(run.first, 0) / MXP_PARTS, point = first / a->outComponents;
+  const int     at = (int)(first % a->outComponents), outside = (int)(first - run.first / MXP_PARTS);
+  uint32_t      held = 0;
   double        out[MXP_RUN];
 
+  MXP_FOR_NUMBERS(k) held |= (uint32_t)MxpRunHolds(run, k * MXP_PARTS) << k;
   MxpLoadRun(a->out, precision, run, out);
-  MXP_FOR_RUN(j)
-  {
-    if (!MxpRunHolds(run, j)) continue;
-    MXP_KEEP_LOOP
-    for (int c = 0; c < a->count; c++) {
-      if (a->to[c] != at) continue;
-      const double x = MxpValueAt(a->x, a->x.precision, (point * a->xComponents + a->from[c]) * MXP_PARTS + j % MXP_PARTS);
-      out[j]         = a->insertion == MXP_INSERT ? x : a->insertion == MXP_ADD ? out[j] + x : MxpLarger(out[j], x);
-    }
-    if (j % MXP_PARTS == MXP_PARTS - 1 && ++at == a->outComponents) {
-      at = 0;
-      point++;
-    }
+  MXP_KEEP_LOOP
+  for (int c = 0; c < a->count; c++) {
+    const bool    later = a->to[c] < at;
+    const int64_t k     = (int64_t)outside + a->to[c] - at + (later ? a->outComponents : 0);
+
+    if (k < MXP_RUN_NUMBERS)
+      MXP_IN_FORMAT(MxpInsertSpaced, a->x, precision, (point + later) * a->xComponents + a->from[c], a->xComponents, a->comb << k & held, a->insertion, out);
   }
   MxpStoreRun(a->out, precision, run, out);
 }
