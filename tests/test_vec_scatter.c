@@ -379,6 +379,80 @@ static PetscErrorCode Grid(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Each rank's first entry comes from another rank, and its neighbours from this one. The source changes before the scatter ends. */
+static PetscErrorCode ChangedSource(void)
+{
+  VecScatter scatter;
+  PetscInt   first;
+  IS         all;
+  Vec        parent, x, y;
+
+  PetscFunctionBeginUser;
+  FOR_NARROW(precision)
+  {
+    PetscCall(CreateVector(precision, LENGTH, &parent));
+    PetscCall(VecDuplicate(parent, &y));
+    PetscCall(VecSet(parent, 3));
+    PetscCall(CreateShift(y, 1, &scatter));
+    PetscCall(VecGetOwnershipRange(y, &first, NULL));
+    PetscCall(ISCreateStride(PETSC_COMM_WORLD, LENGTH, first, 1, &all));
+    PetscCall(VecGetSubVector(parent, all, &x));
+    PetscCall(VecScatterBegin(scatter, x, y, INSERT_VALUES, SCATTER_FORWARD));
+    PetscCall(VecSet(parent, 5));
+    PetscCall(VecScatterEnd(scatter, x, y, INSERT_VALUES, SCATTER_FORWARD));
+    ExpectReals(y, i % PARTS ? 0 : 3, "the values at the beginning");
+    PetscCall(VecRestoreSubVector(parent, all, &x));
+    PetscCall(ISDestroy(&all));
+    PetscCall(VecScatterDestroy(&scatter));
+    PetscCall(VecDestroy(&parent));
+    PetscCall(VecDestroy(&y));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* As with PETSc's vectors on the host, a scatter uses an array that is out or placed, also if that is so on one rank only. */
+static PetscErrorCode HeldArrays(void)
+{
+  PetscScalar placed[LENGTH], *array;
+  VecScatter  scatter;
+  Vec         x, y;
+
+  PetscFunctionBeginUser;
+  if (PetscDefined(HAVE_DEVICE) && strcmp(TestVecType, VECMXP) != 0) PetscFunctionReturn(PETSC_SUCCESS); /* nor do PETSc's on a GPU */
+  FOR_NARROW(precision)
+  {
+    PetscCall(CreateVector(precision, LENGTH, &x));
+    PetscCall(VecDuplicate(x, &y));
+    PetscCall(CreateShift(x, 7, &scatter));
+    PetscCall(VecSet(x, 2));
+    if (!TestRank) PetscCall(VecGetArray(y, &array));
+    PetscCall(FORWARD(scatter, x, y));
+    if (!TestRank) PetscCall(VecRestoreArray(y, &array));
+    ExpectReals(y, i % PARTS ? 0 : 2, "a result whose array is out");
+
+    PetscCall(VecPlaceArray(x, placed));
+    for (int round = 3; round < 5; round++) {
+      for (int i = 0; i < LENGTH; i++) placed[i] = round;
+      PetscCall(FORWARD(scatter, x, y));
+      ExpectReals(y, i % PARTS ? 0 : round, "from a placed array");
+    }
+    PetscCall(VecSet(y, 6));
+    PetscCall(FORWARD(scatter, y, x));
+    for (int i = 0; i < LENGTH; i++) Expect(placed[i] == 6, "entry %d of the placed array is %g", i, PetscRealPart(placed[i]));
+    PetscCall(VecResetArray(x));
+
+    FillReals(x, i % PARTS ? 0 : i / PARTS % 10);
+    PetscCall(VecGetArray(x, &array));
+    PetscCall(FORWARD(scatter, x, x));
+    PetscCall(VecRestoreArray(x, &array));
+    ExpectReals(x, i % PARTS ? 0 : (i / PARTS + 3) % 10, "within an array that is out");
+    PetscCall(VecScatterDestroy(&scatter));
+    PetscCall(VecDestroy(&x));
+    PetscCall(VecDestroy(&y));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* A NaN or an Inf that travels is not new, and one that rounding makes is. */
 static PetscErrorCode Specials(void)
 {
@@ -450,4 +524,5 @@ static PetscErrorCode Coordinates(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Random), CASE(SharedMemory), CASE(OtherScatters), CASE(Grid), CASE(Specials), CASE(Coordinates), {NULL}};
+const TestCase TestCases[] = {CASE(Random),     CASE(SharedMemory), CASE(OtherScatters), CASE(Grid), CASE(ChangedSource),
+                              CASE(HeldArrays), CASE(Specials),     CASE(Coordinates),   {NULL}};

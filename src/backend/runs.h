@@ -86,7 +86,9 @@ MXP_INLINE int64_t MxpRunIndex(const MxpRun run, int j)
 /* From the run's first real to the given one, but no further than a run reaches */
 MXP_INLINE int MxpRunReach(const MxpRun run, int64_t i)
 {
-  return (int)MXP_MAX(MXP_MIN(i - run.first, MXP_TILE * MXP_RUN), -MXP_TILE * MXP_RUN);
+  const int most = MXP_TILE * MXP_RUN;
+
+  return (int)MXP_MAX(MXP_MIN(i - run.first, most), -most);
 }
 
 MXP_INLINE bool MxpRunHolds(const MxpRun run, int j)

@@ -57,7 +57,7 @@ PetscErrorCode VecSetPreallocationCOO_Narrow(Vec v, PetscCount count, const Pets
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Gives a vector in double the pattern of v, if that has one. It is left to ignore negative indices. */
+/* Gives a vector in double the pattern of v, if that has one. That changes its options for assembly. */
 PetscErrorCode VecMXPPassPattern(Vec v, Vec wide)
 {
   const struct MxpPattern *pattern = NarrowOf(v)->pattern;
@@ -71,6 +71,7 @@ PetscErrorCode VecMXPPassPattern(Vec v, Vec wide)
   PetscCall(PetscMalloc1(pattern->entries, &rows));
   for (PetscInt i = 0; i < pattern->entries; i++) rows[i] = -1;
   for (PetscInt k = 0; k < kept; k++) rows[leaves ? leaves[k] : k] = v->map->range[roots[k].rank] + roots[k].index;
+  PetscCall(VecSetOption(wide, VEC_IGNORE_OFF_PROC_ENTRIES, PETSC_FALSE));
   PetscCall(VecSetOption(wide, VEC_IGNORE_NEGATIVE_INDICES, PETSC_TRUE));
   PetscCall(VecSetPreallocationCOO(wide, pattern->entries, rows));
   PetscCall(PetscFree(rows));

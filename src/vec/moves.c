@@ -45,6 +45,11 @@ static PetscErrorCode SortTerms(const MxpEdges edges[2], PetscInt bs, int skew, 
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static bool IsLate(const Terms *terms, int32_t block)
+{
+  return terms->start[block + 1] > terms->start[block] && terms->place[terms->start[block + 1] - 1] & SECOND;
+}
+
 typedef struct {
   Terms          terms;
   int32_t        listed, stacked; /* entries of the lists, and layers beyond the first of each block */
@@ -100,6 +105,27 @@ static PetscErrorCode StackBlock(Builder *builder, int32_t block, MxpTarget *tar
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Lists the terms that late blocks take from the first source, and lets those blocks take them from a buffer that has them in that order. */
+static PetscErrorCode StageLateTerms(MxpDevice *device, const Terms *terms, MxpMoves *stage)
+{
+  PetscSegBuffer list;
+  PetscInt      *from, count = 0;
+
+  PetscFunctionBegin;
+  PetscCall(PetscSegBufferCreate(sizeof(PetscInt), 1024, &list));
+  for (int32_t b = 0; b < terms->blocks; b++) {
+    for (int32_t t = terms->start[b]; IsLate(terms, b) && !(terms->place[t] & SECOND); t++) {
+      PetscCall(PetscSegBufferGetInts(list, 1, &from));
+      *from          = terms->from[t];
+      terms->from[t] = (int32_t)count++;
+    }
+  }
+  PetscCall(PetscSegBufferExtractInPlace(list, &from));
+  PetscCall(MxpMovesCreate(device, (MxpEdges[2]){{count, from}}, 1, 0, NULL, stage));
+  PetscCall(PetscSegBufferDestroy(&list));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Within each stretch, targets that are one adjacent range of the source come first. The threads of a warp then mostly take the same branches. */
 static void GroupTargets(int32_t count, MxpTarget targets[])
 {
@@ -118,8 +144,11 @@ static void GroupTargets(int32_t count, MxpTarget targets[])
   }
 }
 
-/* For units of bs numbers, and a result of this skew. The count of terms, and the place of each real, must fit 32 bits. */
-PetscErrorCode MxpMovesCreate(MxpDevice *device, const MxpEdges edges[2], PetscInt bs, int skew, MxpMoves *moves)
+/*
+  For units of bs numbers, and a result of this skew. The count of terms, and the place of each real, must fit 32 bits.
+  If stage is given, it gets the moves that fill a buffer, which then is the first source of the late blocks.
+*/
+PetscErrorCode MxpMovesCreate(MxpDevice *device, const MxpEdges edges[2], PetscInt bs, int skew, MxpMoves *stage, MxpMoves *moves)
 {
   Builder    builder = {0};
   MxpTarget *targets;
@@ -130,8 +159,10 @@ PetscErrorCode MxpMovesCreate(MxpDevice *device, const MxpEdges edges[2], PetscI
   *moves = (MxpMoves){device};
   if (!edges[0].count && !edges[1].count) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(SortTerms(edges, bs, skew, &builder.terms));
+  if (stage && edges[1].count) PetscCall(StageLateTerms(device, &builder.terms, stage));
 
   const int32_t *start = builder.terms.start;
+  moves->terms         = start[builder.terms.blocks];
   for (int32_t b = 0; b < builder.terms.blocks; b++) count += start[b + 1] > start[b];
   PetscCall(PetscMalloc1(count, &targets));
   PetscCall(PetscSegBufferCreate(sizeof(MxpLayer), 1024, &builder.layers));
@@ -139,7 +170,7 @@ PetscErrorCode MxpMovesCreate(MxpDevice *device, const MxpEdges edges[2], PetscI
     int depth = 0;
 
     if (start[b + 1] == start[b]) continue;
-    PetscCall(StackBlock(&builder, b, &targets[builder.terms.place[start[b + 1] - 1] & SECOND ? count - ++moves->late : moves->early++], &depth));
+    PetscCall(StackBlock(&builder, b, &targets[IsLate(&builder.terms, b) ? count - ++moves->late : moves->early++], &depth));
     moves->depth = PetscMax(moves->depth, depth);
   }
   if (device->gpu) GroupTargets(moves->early, targets);

@@ -7,9 +7,9 @@
 
 /* How the edges within a rank are followed */
 typedef enum {
-  DIRECTLY,
-  STAGED,  /* through a buffer, since the two ends are on different devices, or share memory */
-  IN_PLACE /* likewise, but without the edges that would put an entry where it is */
+  DIRECTLY, /* but for those into blocks that wait for other ranks, since the source may have changed by then */
+  STAGED,   /* through a buffer, since the two ends are on different devices, or share memory */
+  IN_PLACE  /* likewise, but without the edges that would put an entry where it is */
 } Way;
 
 /* For terminals of one kind */
@@ -87,7 +87,7 @@ static PetscErrorCode PlanStage(MxpPlan *plan, PetscInt bs, MxpEdges *edges)
   const size_t bytes = (size_t)edges->count * (size_t)bs * sizeof(PetscScalar);
 
   PetscFunctionBegin;
-  PetscCall(MxpMovesCreate(plan->sender, (MxpEdges[2]){{edges->count, edges->from}}, bs, 0, &plan->stage));
+  PetscCall(MxpMovesCreate(plan->sender, (MxpEdges[2]){{edges->count, edges->from}}, bs, 0, NULL, &plan->stage));
   edges->from = NULL;
   if (plan->sender == plan->receiver) PetscCall(MxpReserve(plan->sender, bytes, &plan->staged));
   else {
@@ -119,8 +119,9 @@ static PetscErrorCode FillPlan(const Side *from, const Side *to, PetscInt bs, Mx
     }
   }
   if (plan->way != DIRECTLY) PetscCall(PlanStage(plan, bs, &edges[0]));
-  PetscCall(MxpMovesCreate(plan->sender, (MxpEdges[2]){{from->remote, from->remote ? from->unit + from->local : NULL}}, bs, 0, &plan->send));
-  PetscCall(MxpMovesCreate(plan->receiver, edges, bs, plan->skew, &plan->receive));
+  PetscCall(MxpMovesCreate(plan->sender, (MxpEdges[2]){{from->remote, from->remote ? from->unit + from->local : NULL}}, bs, 0, NULL, &plan->send));
+  PetscCall(MxpMovesCreate(plan->receiver, edges, bs, plan->skew, plan->way == DIRECTLY ? &plan->stage : NULL, &plan->receive));
+  if (plan->way == DIRECTLY) PetscCall(MxpReserve(plan->sender, (size_t)plan->stage.terms * sizeof(PetscScalar), &plan->staged));
   PetscCall(PetscFree2(sources, results));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -168,9 +169,11 @@ static MxpReals ValuesIn(const MxpBuffer *buffer)
   return MxpPlain(MxpDoubles(buffer->data));
 }
 
-/* Whether writing one vector can change the other */
-static bool Overlap(Vec x, MxpReals a, Vec y, MxpReals b)
+/* Whether writing one terminal may change the other. Arrays of doubles come without their lengths. */
+static bool MayOverlap(Vec x, MxpReals a, Vec y, MxpReals b)
 {
+  if (!x || !y) return !x && !y;
+
   const uintptr_t aEnd = (uintptr_t)a.data + (size_t)MxpLength(x->map) * MxpBytes(a.precision);
   const uintptr_t bEnd = (uintptr_t)b.data + (size_t)MxpLength(y->map) * MxpBytes(b.precision);
 
@@ -187,17 +190,21 @@ static PetscErrorCode Stage(MxpPlan *plan, MxpReals x)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Receive(const MxpRoute *route, PetscBool late)
+static PetscErrorCode Receive(const MxpRoute *route, PetscBool late, MxpReals x)
 {
-  const MxpPlan *plan = route->now.plan;
-  MxpReals       x    = ValuesIn(plan->arrived.data ? &plan->arrived : &plan->staged), y;
+  const MxpMoves *moves = &route->now.plan->receive;
+  MxpReals        y;
 
   PetscFunctionBegin;
-  if (!(late ? plan->receive.late : plan->receive.early)) PetscFunctionReturn(PETSC_SUCCESS);
-  if (plan->way == DIRECTLY) PetscCall(Open(route->now.from, MXP_READS, NULL, &x));
+  if (!(late ? moves->late : moves->early)) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(Open(route->now.to, MXP_UPDATES, NULL, &y));
-  PetscCall(MxpMovesApply(&plan->receive, late, route->now.insertion, y, x, ValuesIn(&route->exchange.received)));
+  PetscCall(MxpMovesApply(moves, late, route->now.insertion, y, x, ValuesIn(&route->exchange.received)));
   PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static MxpReals Staged(const MxpPlan *plan)
+{
+  return ValuesIn(plan->arrived.data ? &plan->arrived : &plan->staged);
 }
 
 /*
@@ -214,12 +221,12 @@ PetscErrorCode MxpRouteBegin(MxpRoute *route, const char name[], PetscSF sf, Pet
   PetscFunctionBegin;
   if (route->decided && !route->fit) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCallMPI(MPI_Type_size(unit, &bytes));
-  route->now = (__typeof__(route->now)){NULL, name, from, to, insertion, unit, (size_t)bytes};
+  route->now = (__typeof__(route->now)){NULL, name, to, insertion, unit, (size_t)bytes};
   PetscCall(Open(to, MXP_READS, &kind.receiver, &y));
   PetscCall(Open(from, MXP_READS, &kind.sender, &x));
   kind.skew = y.skew;
-  if (kind.sender != kind.receiver || (from.vec && to.vec && Overlap(from.vec, x, to.vec, y))) kind.way = STAGED;
-  if (from.vec == to.vec && insertion == MXP_INSERT) kind.way = IN_PLACE;
+  if (kind.sender != kind.receiver || MayOverlap(from.vec, x, to.vec, y)) kind.way = STAGED;
+  if (from.vec == to.vec && from.array == to.array && insertion == MXP_INSERT) kind.way = IN_PLACE;
   while (plan && (plan->sender != kind.sender || plan->receiver != kind.receiver || plan->skew != kind.skew || plan->way != kind.way)) plan = plan->next;
   if (!plan) PetscCall(AddPlan(route, sf, reverse, kind));
   if (!route->fit) PetscFunctionReturn(PETSC_SUCCESS);
@@ -234,7 +241,7 @@ PetscErrorCode MxpRouteBegin(MxpRoute *route, const char name[], PetscSF sf, Pet
     PetscCall(MxpExchangeBegin(&route->exchange, unit, (size_t)bytes));
   }
   PetscCall(Stage(plan, x));
-  PetscCall(Receive(route, PETSC_FALSE));
+  PetscCall(Receive(route, PETSC_FALSE, plan->way == DIRECTLY ? x : Staged(plan)));
   PetscCall(PetscLogEventEnd(MXP_Vec, 0, 0, 0, 0));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -247,7 +254,7 @@ PetscErrorCode MxpRouteEnd(MxpRoute *route)
   if (route->exchange.sf) {
     PetscCall(MxpExchangeEnd(&route->exchange, route->now.unit, route->now.unitBytes));
     PetscCall(MxpCheckDoubles(&route->now.check, received->device, (int64_t)(received->bytes / sizeof(double)), received->data));
-    PetscCall(Receive(route, PETSC_TRUE));
+    PetscCall(Receive(route, PETSC_TRUE, Staged(route->now.plan)));
   }
   PetscCall(MxpCheckEnd(&route->now.check, route->now.name));
   PetscFunctionReturn(PETSC_SUCCESS);

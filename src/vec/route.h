@@ -14,11 +14,11 @@ typedef struct {
 typedef struct {
   MxpDevice *device;
   MxpBuffer  targets, layers, list;
-  int32_t    early, late;
+  int32_t    terms, early, late;
   int        depth; /* the most layers in a block */
 } MxpMoves;
 
-PETSC_INTERN PetscErrorCode MxpMovesCreate(MxpDevice *, const MxpEdges[2], PetscInt, int, MxpMoves *);
+PETSC_INTERN PetscErrorCode MxpMovesCreate(MxpDevice *, const MxpEdges[2], PetscInt, int, MxpMoves *, MxpMoves *);
 PETSC_INTERN PetscErrorCode MxpMovesApply(const MxpMoves *, PetscBool, MxpInsertion, MxpReals, MxpReals, MxpReals);
 PETSC_INTERN PetscErrorCode MxpMovesDestroy(MxpMoves *);
 
@@ -37,7 +37,7 @@ typedef struct {
   struct {
     struct MxpPlan *plan;
     const char     *name;
-    MxpTerminal     from, to;
+    MxpTerminal     to;
     MxpInsertion    insertion;
     MPI_Datatype    unit;
     size_t          unitBytes;

@@ -9,9 +9,11 @@
 typedef struct {
   struct _PetscSFOps stock;
   MxpRoute           routes[2]; /* forward, and in reverse */
-  MxpTerminal        ends[2];   /* of the scatter that has begun: its source and its result */
-  MxpRoute          *taken;     /* by it, or NULL if PETSc moves copies in double */
-  PetscBool          busy;
+  /* Of the scatter that has begun: its source and its result, the narrow vectors that have lent doubles for them, and its route unless PETSc moves those */
+  MxpTerminal ends[2];
+  Vec         lenders[2];
+  MxpRoute   *taken;
+  PetscBool   busy;
 } Forest;
 
 PETSC_HASH_MAP(HMapForest, void *, Forest *, PetscHashPointer, PetscHashEqual, NULL)
@@ -43,41 +45,69 @@ PetscBool MxpIsToken(PetscScalar *const *array)
   return (PetscBool)(array && (*array == &tokens[0] || *array == &tokens[1]));
 }
 
-/* These pass by PETSc's locks, which the scatter has set. */
-static PetscErrorCode BorrowDoubles(Forest *forest)
+/* Puts doubles in the place of a narrow end. This passes by PETSc's locks, which the scatter has set. */
+static PetscErrorCode BorrowDoubles(Forest *forest, int result)
 {
-  MxpTerminal *x = &forest->ends[0], *y = &forest->ends[1];
+  MxpTerminal *end = &forest->ends[result];
+  Vec          v   = end->vec;
 
   PetscFunctionBegin;
-  if (x->vec && x->vec->ops->getarrayreadandmemtype) PetscUseTypeMethod(x->vec, getarrayreadandmemtype, (const PetscScalar **)&x->array, &x->type);
-  else if (x->vec) PetscUseTypeMethod(x->vec, getarrayread, (const PetscScalar **)&x->array);
-  if (y->vec && y->vec->ops->getarrayandmemtype) PetscUseTypeMethod(y->vec, getarrayandmemtype, &y->array, &y->type);
-  else if (y->vec) PetscUseTypeMethod(y->vec, getarray, &y->array);
+  if (!v) PetscFunctionReturn(PETSC_SUCCESS);
+  if (v->ops->getarrayandmemtype && result) PetscUseTypeMethod(v, getarrayandmemtype, &end->array, &end->type);
+  else if (v->ops->getarrayandmemtype) PetscUseTypeMethod(v, getarrayreadandmemtype, (const PetscScalar **)&end->array, &end->type);
+  else if (result) PetscUseTypeMethod(v, getarray, &end->array);
+  else PetscUseTypeMethod(v, getarrayread, (const PetscScalar **)&end->array);
+  forest->lenders[result] = v;
+  end->vec                = NULL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode ReturnDoubles(Forest *forest)
+static PetscErrorCode ReturnDoubles(Forest *forest, int result)
 {
-  MxpTerminal *x = &forest->ends[0], *y = &forest->ends[1];
+  PetscScalar **array = &forest->ends[result].array;
+  Vec           v     = forest->lenders[result];
 
   PetscFunctionBegin;
-  if (x->vec && x->vec->ops->getarrayreadandmemtype) PetscUseTypeMethod(x->vec, restorearrayreadandmemtype, (const PetscScalar **)&x->array);
-  else if (x->vec) PetscUseTypeMethod(x->vec, restorearrayread, (const PetscScalar **)&x->array);
-  if (y->vec && y->vec->ops->getarrayandmemtype) PetscUseTypeMethod(y->vec, restorearrayandmemtype, &y->array);
-  else if (y->vec) PetscUseTypeMethod(y->vec, restorearray, &y->array);
+  if (!v) PetscFunctionReturn(PETSC_SUCCESS);
+  forest->lenders[result] = NULL;
+  if (v->ops->getarrayandmemtype && result) PetscUseTypeMethod(v, restorearrayandmemtype, array);
+  else if (v->ops->getarrayandmemtype) PetscUseTypeMethod(v, restorearrayreadandmemtype, (const PetscScalar **)array);
+  else if (result) PetscUseTypeMethod(v, restorearray, array);
+  else PetscUseTypeMethod(v, restorearrayread, (const PetscScalar **)array);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* A route's messages are not PETSc's, so all ranks must choose alike. They do if a narrow vector spans them all. */
+/* PETSc and programs count on it that a host vector's scatter uses the array that they hold, or have placed. */
+static bool IsHeld(Vec v)
+{
+  return v && !v->ops->getarrayandmemtype && (NarrowOf(v)->hostLoans || NarrowOf(v)->now.placed);
+}
+
+/* Whether PETSc may hand out arrays on a device that the plugin has no backend for */
+static bool HasForeignDevice(void)
+{
+  for (int id = 0; id < MXP_FAMILIES; id++) {
+    if (MxpFamilies[id].native && MxpFamilies[id].fill) return false;
+  }
+  return PetscDefined(HAVE_DEVICE);
+}
+
+/* A route's messages are not PETSc's, so all ranks must choose alike. All that they know of each other's ends is that a narrow vector spans them all. */
 static PetscErrorCode CanRoute(PetscSF sf, const MxpTerminal ends[2], MPI_Op op, PetscBool *can)
 {
   PetscMPIInt size;
-  bool        spans = false;
+  bool        spanned = false, reached = true;
 
   PetscFunctionBegin;
   PetscCallMPI(MPI_Comm_size(PetscObjectComm((PetscObject)sf), &size));
-  for (int i = 0; i < 2; i++) spans |= ends[i].vec && ends[i].vec->map->size >= size;
-  *can = (PetscBool)(spans && (MxpIsType(sf, PETSCSFBASIC) || MxpIsType(sf, PETSCSFNEIGHBOR)) && (MXP_PARTS == 1 || op == MPI_REPLACE || op == MPIU_SUM));
+  for (int i = 0; i < 2; i++) {
+    const bool spans = ends[i].vec && ends[i].vec->map->size >= size;
+
+    spanned |= spans;
+    reached &= spans || !HasForeignDevice() || (size == 1 && PetscMemTypeHost(ends[i].type));
+  }
+  *can = (PetscBool)(spanned && reached && (MxpIsType(sf, PETSCSFBASIC) || MxpIsType(sf, PETSCSFNEIGHBOR)) &&
+                     (MXP_PARTS == 1 || op == MPI_REPLACE || op == MPIU_SUM));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -107,11 +137,15 @@ static PetscErrorCode Begin(PetscSF sf, PetscBool reverse, MPI_Datatype unit, Mx
     forest->ends[1] = MxpIsToken(&y.array) ? (MxpTerminal){bearers[1]} : y;
     PetscCall(NoticeRemap(sf, forest));
     PetscCall(CanRoute(sf, forest->ends, op, &routed));
+    for (int i = 0; i < 2; i++) {
+      forest->lenders[i] = NULL;
+      if (IsHeld(forest->ends[i].vec)) PetscCall(BorrowDoubles(forest, i));
+    }
     if (routed) PetscCall(MxpRouteBegin(route, "VecScatter", sf, reverse, unit, forest->ends[0], forest->ends[1], insertion));
     forest->taken = routed && route->fit ? route : NULL;
     forest->busy  = PETSC_TRUE;
     if (forest->taken) PetscFunctionReturn(PETSC_SUCCESS);
-    PetscCall(BorrowDoubles(forest));
+    for (int i = 0; i < 2; i++) PetscCall(BorrowDoubles(forest, i));
     x = forest->ends[0];
     y = forest->ends[1];
   }
@@ -134,7 +168,7 @@ static PetscErrorCode End(PetscSF sf, PetscBool reverse, MPI_Datatype unit, Pets
   }
   if (narrow && forest->taken) PetscCall(MxpRouteEnd(forest->taken));
   else PetscCall((reverse ? forest->stock.ReduceEnd : forest->stock.BcastEnd)(sf, unit, x, y, op));
-  if (narrow && !forest->taken) PetscCall(ReturnDoubles(forest));
+  for (int i = 0; i < 2 && narrow; i++) PetscCall(ReturnDoubles(forest, i));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

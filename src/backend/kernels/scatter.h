@@ -79,15 +79,17 @@ MXP_INLINE void MxpFetchTerms(const MxpReals v, const MXPPrecision precision, co
 #endif
 }
 
+/* To insert, out need not have values. */
 MXP_INLINE void MxpInsertTerms(const MxpInsertion insertion, uint32_t mask, const double x[MXP_RUN], double out[MXP_RUN])
 {
-  if (mask == MXP_ALL_NUMBERS) MXP_FOR_RUN(j) out[j] = MxpInsert(insertion, out[j], x[j]);
-  else MXP_FOR_MASKED(k, mask) MXP_FOR_PARTS(p) out[k * MXP_PARTS + p] = MxpInsert(insertion, out[k * MXP_PARTS + p], x[k * MXP_PARTS + p]);
+#define MXP_INSERT_TERM(j) out[j] = insertion == MXP_INSERT ? x[j] : MxpInsert(insertion, out[j], x[j])
+  if (mask == MXP_ALL_NUMBERS) MXP_FOR_RUN(j) MXP_INSERT_TERM(j);
+  else MXP_FOR_MASKED(k, mask) MXP_FOR_PARTS(p) MXP_INSERT_TERM(k * MXP_PARTS + p);
 }
 
 MXP_INLINE void MxpLoadMasked(const MxpReals v, const MXPPrecision precision, int64_t first, uint32_t mask, double x[MXP_RUN])
 {
-  MXP_FOR_MASKED(k, mask) MXP_FOR_PARTS(p) x[k * MXP_PARTS + p] = MxpStoredAt(v, precision, first + k * MXP_PARTS + p);
+  MXP_FOR_MASKED(k, mask) MXP_FOR_PARTS(p) x[k * MXP_PARTS + p] = MxpStoredAt(v, precision, first + (int64_t)k * MXP_PARTS + p);
 }
 
 MXP_INLINE void MxpStoreMasked(const MxpReals v, const MXPPrecision precision, int64_t first, uint32_t mask, const double x[MXP_RUN])
@@ -96,7 +98,7 @@ MXP_INLINE void MxpStoreMasked(const MxpReals v, const MXPPrecision precision, i
   {
     const double value = x[k * MXP_PARTS + p];
 
-    MxpStore(v.data, precision, first + k * MXP_PARTS + p, v.bits ? MxpKeepBits(value, v.bits) : value);
+    MxpStore(v.data, precision, first + (int64_t)k * MXP_PARTS + p, v.bits ? MxpKeepBits(value, v.bits) : value);
   }
 }
 
