@@ -334,7 +334,25 @@ static PetscErrorCode PreallocatedLate(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* The new type replaces a matrix that was set up without preallocation, and is then given some. */
+static PetscErrorCode RebuiltAfterSetUp(void)
+{
+  Mat A;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatCreate(PETSC_COMM_WORLD, &A));
+  PetscCall(MatSetSizes(A, 50, 50, PETSC_DETERMINE, PETSC_DETERMINE));
+  PetscCall(MatSetType(A, MATAIJ));
+  PetscCall(MatSetUp(A));
+  PetscCall(MatSetType(A, TestMatType));
+  PetscCall(MatSeqAIJSetPreallocation(A, 1, NULL));
+  PetscCall(MatMPIAIJSetPreallocation(A, 1, NULL, 0, NULL));
+  PetscCall(FillAndExpectOurs(&A, "preallocation after a change of type"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 const TestCase TestCases[] = {CASE(PreallocatedLate),
+                              CASE(RebuiltAfterSetUp),
                               CASE(SetTypeAndConvert),
                               CASE(WithoutPreallocation),
                               CASE(OptionsAgain),

@@ -153,6 +153,7 @@ static PetscErrorCode CreateMat(Mat A, int slot, PetscErrorCode (*setFromOptions
 
   PetscFunctionBegin;
   PetscCall(PetscFunctionListFind(stockMat, aij[slot].type, &create));
+  MxpForgetHash(A); /* MatSetType() does not, and preallocating would then put back operations that were never saved */
   PetscCall(create(A));
   aij[slot].setFromOptions = A->ops->setfromoptions;
   A->ops->setfromoptions   = setFromOptions;

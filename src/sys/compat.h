@@ -42,6 +42,7 @@
 
 #if PETSC_VERSION_GE(3, 19, 0)
   #define MxpIsHashed(A)                   ((A)->hash_active)
+  #define MxpForgetHash(A)                 ((A)->hash_active = PETSC_FALSE)
   #define MxpStopsAtNegativeCurvature(ksp) ((ksp)->converged_neg_curve)
   #define MXP_CHEBYSHEV_COEFFICIENTS \
     void    *coefficients; \
@@ -49,6 +50,7 @@
   #define MxpChebyshevKindIn(data) ((data)->kind)
 #else
   #define MxpIsHashed(A)                   PETSC_FALSE
+  #define MxpForgetHash(A)                 ((void)0)
   #define MxpStopsAtNegativeCurvature(ksp) PETSC_FALSE
   #define MXP_CHEBYSHEV_COEFFICIENTS
   #define MxpChebyshevKindIn(data)       KSP_CHEBYSHEV_FIRST
