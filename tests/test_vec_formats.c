@@ -94,9 +94,9 @@ static PetscErrorCode ScaledPatterns(void)
 }
 
 /* Of every pattern, with even and odd scales, and down among the subnormal doubles */
-static PetscErrorCode Roots(void)
+static PetscErrorCode RootsAndReciprocals(void)
 {
-  const int shifts[] = {0, 1, 801, -800, -1010};
+  const int shifts[] = {0, 1, 801, -800, -1010, 1008};
   Vec       v, before;
 
   PetscFunctionBeginUser;
@@ -104,14 +104,17 @@ static PetscErrorCode Roots(void)
     PetscCall(CreateVector(precision, PATTERNS, &v));
     PetscCall(VecDuplicate(v, &before));
     for (size_t s = 0; s < PETSC_STATIC_ARRAY_LENGTH(shifts); s++) {
-      const PetscReal *squares;
+      const PetscReal *given;
 
       FillReals(v, i % PARTS ? 0 : ldexp(ValueOf(precision, (int)i / PARTS, PETSC_FALSE), shifts[s]));
       PetscCall(VecCopy(v, before));
       PetscCall(VecSqrtAbs(v));
-      PetscCall(VecGetArrayRead(before, (const PetscScalar **)&squares));
-      ExpectReals(v, RoundToBits(sqrt(fabs(squares[i])), MantissaBits(precision)), "a root");
-      PetscCall(VecRestoreArrayRead(before, (const PetscScalar **)&squares));
+      PetscCall(VecGetArrayRead(before, (const PetscScalar **)&given));
+      ExpectReals(v, RoundToBits(sqrt(fabs(given[i])), MantissaBits(precision)), "a root");
+      PetscCall(VecCopy(before, v));
+      PetscCall(VecReciprocal(v));
+      if (REAL_SCALARS) ExpectReals(v, given[i] == 0 ? 0 : RoundToBits(1 / given[i], MantissaBits(precision)), "a reciprocal");
+      PetscCall(VecRestoreArrayRead(before, (const PetscScalar **)&given));
     }
     PetscCall(VecDestroy(&v));
     PetscCall(VecDestroy(&before));
@@ -253,5 +256,6 @@ static PetscErrorCode RawMemory(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestCase TestCases[] = {CASE(Decoding), CASE(Encoding),     CASE(ScaledPatterns), CASE(Roots), CASE(OneRounding),
-                              CASE(Range),    CASE(EmulatedBits), CASE(RawMemory),      {NULL}};
+const TestCase TestCases[] = {
+    CASE(Decoding),  CASE(Encoding), CASE(ScaledPatterns), CASE(RootsAndReciprocals), CASE(OneRounding), CASE(Range), CASE(EmulatedBits),
+    CASE(RawMemory), {NULL}};

@@ -114,28 +114,47 @@ MXP_INLINE bool ShortMaximum(const MxpSumArgs *a, const MXPPrecision precision, 
   return true;
 }
 
+#if defined(__CUDA_ARCH__)
 /*
-  The root of an 11-bit number is never within 2^-26 of a tie, and none is so small beside the others that it gets fewer bits.
-  So one step from a guess of 20 bits rounds as the true root does. The guess fails for subnormal doubles and for Inf, with a NaN.
+  These take one step from a guess of 20 bits. The root of an 11-bit number is never within 2^-26 of a tie. Nor is its reciprocal, unless that is half the least
+  subnormal number, which the step does not exceed. So both round as the true values do. They fail for Inf and NaN, and at the ends of the range of double.
 */
-MXP_INLINE bool ShortRoots(const MxpUnaryArgs *a, const MXPPrecision precision, const MxpRun run)
+MXP_INLINE bool ShortRoot(double *x)
+{
+  const double square = fabs(*x);
+  double       inverse;
+
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(square));
+
+  const double guess = square * inverse;
+  *x                 = square == 0 ? 0 : fma(fma(-guess, guess, square), 0.5 * inverse, guess);
+  return *x == *x;
+}
+
+MXP_INLINE bool ShortReciprocal(double *x)
+{
+  const bool zero = *x == 0;
+  double     guess;
+
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(guess) : "d"(*x));
+
+  const double error = fma(-*x, guess, 1.0);
+  *x                 = zero ? 0 : fma(guess, error, guess);
+  return zero | (fabs(error) < 0x1p-16);
+}
+#endif
+
+MXP_INLINE bool ShortUnary(const MxpUnaryArgs *a, const MXPPrecision precision, const MxpRun run)
 {
 #if defined(__CUDA_ARCH__)
-  double x[MXP_RUN], all = 0, inverse;
+  double x[MXP_RUN];
+  bool   good = true;
 
-  if (a->function != MXP_SQRT_ABS) return false;
+  if (a->function != MXP_SQRT_ABS && a->function != MXP_RECIPROCAL) return false;
   MxpLoadRun(a->x, precision, run, x);
-  MXP_FOR_RUN(j)
-  {
-    const double square = fabs(x[j]);
-
-    asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(square));
-
-    const double guess = square * inverse;
-    x[j]               = square == 0 ? 0 : fma(fma(-guess, guess, square), 0.5 * inverse, guess);
-    all += x[j];
-  }
-  if (MxpWarpAny(all != all)) return false;
+  if (a->function == MXP_SQRT_ABS) MXP_FOR_RUN(j) good &= ShortRoot(&x[j]);
+  else MXP_FOR_RUN(j) good &= ShortReciprocal(&x[j]);
+  if (MxpWarpAny(!good)) return false;
   MxpStoreRun(a->x, precision, run, x);
   return true;
 #else

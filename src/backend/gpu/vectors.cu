@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(MXP_TILE, RESIDENT) UpdateKernel(GPU_ARGUMENTS
 
   const MxpRun run = RunOf<Precision>(pass, blockIdx.x, true);
   if constexpr (std::is_same_v<typename Body::Args, MxpUnaryArgs> && Precision >= MXP_PRECISION_HALF && MXP_PARTS == 1) {
-    if (ShortRoots(&launch.args, Precision, run)) return;
+    if (ShortUnary(&launch.args, Precision, run)) return;
   }
   Body::Run(&launch.args, Precision, run);
 }
@@ -34,31 +34,41 @@ template <class Body, MXPPrecision Precision> int StartUpdate(const MxpQueue *qu
 
 constexpr int TEAM = MXP_SCALE_BLOCK / MXP_RUN, TEAMS = MXP_TILE / TEAM; /* threads for a target, and targets in a tile */
 
+/* The layers of a deep block tend to read the same cache lines. These stay only if few blocks are at work, so that grid is small, and strides. */
+template <bool Deep> constexpr int SCATTERING = Deep ? RESIDENT / 2 : RESIDENT;
+
 /* Threads that are left over in a warp repeat the last target. */
-template <MXPPrecision Precision> __global__ void __launch_bounds__(MXP_TILE, RESIDENT) ScatterKernel(GPU_ARGUMENTS Launch<MxpScatterArgs> launch, Scratch *)
+template <MXPPrecision Precision, bool Deep>
+__global__ void __launch_bounds__(MXP_TILE, SCATTERING<Deep>) ScatterKernel(GPU_ARGUMENTS Launch<MxpScatterArgs> launch, Scratch *)
 {
   const MxpScatterArgs &a      = launch.args;
   const int             within = threadIdx.x % TEAM * MXP_RUN, ahead = launch.tiles.ahead * TEAMS, teamsBefore = threadIdx.x % MXP_WARP / TEAM;
 
   WaitForEarlierKernels();
-  for (int slot = blockIdx.x * TEAMS + threadIdx.x / TEAM; slot - teamsBefore < a.count; slot += gridDim.x * TEAMS) {
+  for (int slot = blockIdx.x * TEAMS + threadIdx.x / TEAM; slot - teamsBefore < a.count; slot += ahead) {
     const MxpTarget target = a.target[min(slot, a.count - 1)];
 
     if (slot + 2 * ahead < a.count) MxpPrefetch(a.target + slot + 2 * ahead);
     if (slot + ahead < a.count) PrefetchTarget(a, Precision, a.target[slot + ahead], within);
     MxpScatterRun(&a, Precision, target, within, nullptr);
+    if (!Deep) break;
   }
 }
 
-/* The layers of a block tend to read the same cache lines. These stay only if few blocks are at work. */
-int Scatter(const MxpQueue *queue, const MxpScatterArgs *args)
+template <bool Deep> int StartScatter(const MxpQueue *queue, const MxpScatterArgs *args)
 {
-  const int                    tiles = (int)MxpDivideUp(args->count, TEAMS), atOnce = (args->deep ? 1 : RESIDENT) * queue->processors;
+  const int                    tiles = (int)MxpDivideUp(args->count, TEAMS), atOnce = SCATTERING<Deep> * queue->processors;
   const Launch<MxpScatterArgs> launch = {*args, {tiles, 0, 0, atOnce}};
 
-  return InFormat<MXP_PRECISION_SINGLE>(args->precision, [&](auto format) {
-    return LaunchEarly<ScatterKernel<decltype(format)::value>>(queue, args->deep ? std::min(tiles, atOnce) : tiles, MXP_TILE, &launch);
-  });
+  return InFormat < Deep ? MXP_PRECISION_AUTO
+                         : MXP_PRECISION_SINGLE > (args->precision, [&](auto format) {
+                             return LaunchEarly<ScatterKernel<decltype(format)::value, Deep>>(queue, Deep ? std::min(tiles, atOnce) : tiles, MXP_TILE, &launch);
+                           });
+}
+
+int Scatter(const MxpQueue *queue, const MxpScatterArgs *args)
+{
+  return args->deep ? StartScatter<true>(queue, args) : StartScatter<false>(queue, args);
 }
 
 #define DEFINE_BODY(Name, ...) \

@@ -67,6 +67,12 @@ MXP_INLINE void MxpFetchTerms(const MxpReals v, const MXPPrecision precision, co
 #if MXP_GPU
   int32_t at[MXP_RUN_NUMBERS];
 
+  /* As at the edges of a grid */
+  if (MxpCountBits(mask) == 1) {
+    MxpFetchNumber(v, precision, layer.listed ? MXP_READ(list + layer.first + rank) : layer.first + rank * layer.step, 0, x);
+    MXP_MAP(x, MxpNumberOf(x, 0));
+    return;
+  }
   /* Numbers outside the mask fetch the layer's first term, since a branch would keep loads from being in flight together. */
   if (mask == MXP_ALL_NUMBERS) MXP_FOR_NUMBERS(k) at[k] = rank + k;
   else MXP_FOR_NUMBERS(k) at[k] = mask >> k & 1 ? rank++ : 0;
