@@ -493,7 +493,7 @@ static PetscErrorCode Wrapped(void)
     PetscCall(SystemSetOptions(
         &system,
         "-ksp_type gmres -pc_type %s -mxp_pc_type %s -mxp_pc_mxp_precision half -pc_gamg_reuse_interpolation 0 -mxp_pc_gamg_reuse_interpolation 0 "
-        "-mxp_pc_gamg_type agg "
+        "-mxp_pc_gamg_type agg -ksp_max_it 500 " /* with the old GAMG, both sides stall */
         "-deflation_pc_factor_mat_solver_type petsc -mxp_deflation_pc_factor_mat_solver_type petsc",
         types[i], types[i]));
     PetscCall(KSPGetPC(system.ours.ksp, &pc));
